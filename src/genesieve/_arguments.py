@@ -5,13 +5,15 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from genesieve._messages import listing
+from genesieve._messages import InputError, arg, listing
 
 
 def integer(name: str, value: Any, *, at_least: int) -> int:
     """Accept a whole number of at least `at_least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < at_least:
-        raise ValueError(f"{name} must be a whole number of at least {at_least}, not {value!r}.")
+        raise InputError(
+            f"{arg(name)} must be a whole number of at least {at_least}, not {value!r}."
+        )
     return int(value)
 
 
@@ -35,7 +37,7 @@ def number(
         return x
     limits = {"at least": at_least, "above": above, "below": below}
     wanted = " and".join(f" {word} {at:g}" for word, at in limits.items() if at is not None)
-    raise ValueError(f"{name} must be a finite number{wanted}, not {value!r}.")
+    raise InputError(f"{arg(name)} must be a finite number{wanted}, not {value!r}.")
 
 
 def number_or_auto(name: str, value: Any, **limits: float) -> float | None:
@@ -43,12 +45,12 @@ def number_or_auto(name: str, value: Any, **limits: float) -> float | None:
     if not isinstance(value, str):
         return number(name, value, **limits)
     if value != "auto":
-        raise ValueError(f"{name} must be 'auto' or a number, not {value!r}.")
+        raise InputError(f"{arg(name)} must be 'auto' or a number, not {value!r}.")
     return None
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     """Accept one of `options`."""
     if not isinstance(value, str) or value not in options:
-        raise ValueError(f"{name} must be one of {listing(options, 12)}, not {value!r}.")
+        raise InputError(f"{arg(name)} must be one of {listing(options, 12)}, not {value!r}.")
     return value

@@ -8,12 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from genesieve._messages import InputError, arg, in_python, on_command_line
+
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from numpy.typing import NDArray
 
 MISSING = -1
+
+UNIQUE_NAMES = (
+    in_python(
+        "Keep one gene per name, or run adata.var_names_make_unique() or, with gene_symbols, make "
+        "that column unique."
+    ),
+    on_command_line(f"Pass {arg('drop_repeats')}."),
+)
+"""The remedies for a name that several genes have."""
 
 # Only Ensembl IDs lose their suffix: AC000061.1 and AC000061.2 are different genes.
 _VERSIONED_ENSEMBL = re.compile(r"(ens[a-z]*\d{6,})\.\d+")
@@ -47,10 +58,9 @@ def find_genes(wanted: Iterable[str], *names: Iterable[str]) -> NDArray[np.intp]
                 found |= _look_up(unmatched, naming, spell)
     ambiguous = [name for name, positions in found.items() if len(positions) > 1]
     if ambiguous:
-        raise ValueError(
-            f"These names each fit several genes of the data: {ambiguous[:10]}. "
-            "Keep one gene per name, or make the names unique, as "
-            "adata.var_names_make_unique() does."
+        raise InputError(
+            f"These names each fit several genes of the data: {ambiguous[:10]}.",
+            *UNIQUE_NAMES,
         )
     return np.array([found.get(name, [MISSING])[0] for name in wanted], dtype=np.intp)
 

@@ -73,7 +73,7 @@ class Slots:
         if adata.is_view:
             warn(
                 "adata is a view. It becomes a copy that holds the result; its parent does not.",
-                ImplicitModificationWarning,
+                category=ImplicitModificationWarning,
             )
             adata.obs = adata.obs.copy()  # detaches it
         _discard(adata, self.key)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import psutil
 
+from genesieve._messages import TooLargeError
+
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ALWAYS_FITS = 2**26  # not worth asking the system
 
@@ -24,10 +26,11 @@ def available() -> int:
     return max(min(room), 0)
 
 
-def require(n_bytes: float, job: str, remedy: str) -> None:
-    """Raise `MemoryError`, with the size and the `remedy`, unless `job` fits."""
+def require(n_bytes: float, job: str, *remedies: str) -> None:
+    """Raise `MemoryError`, with the size and the `remedies`, unless `job` fits."""
     if n_bytes > _ALWAYS_FITS and n_bytes > (free := available()):
-        raise MemoryError(
+        raise TooLargeError(
             f"{job} needs about {n_bytes / 2**30:,.1f} GiB of memory, "
-            f"but {free / 2**30:,.1f} GiB are free. {remedy}"
+            f"but {free / 2**30:,.1f} GiB are free.",
+            *remedies,
         )

@@ -22,6 +22,7 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the limit is 
 from threadpoolctl import ThreadpoolController
 
 from genesieve._core import cluster
+from genesieve._messages import InputError, arg
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -73,7 +74,9 @@ if hasattr(os, "register_at_fork"):
 
 def _count_threads(n_jobs: int | None) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be a number of threads, or None for all, not {n_jobs!r}.")
+        raise InputError(
+            f"{arg('n_jobs')} must be a number of threads, or None for all, not {n_jobs!r}."
+        )
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     import joblib

@@ -106,7 +106,7 @@ def warn_of_lists(lists: Mapping[str, MarkerList], task: Task) -> None:
         warn(
             f"The lists of {listing(unproved, 20)} could not be proved optimal: the gap is up to "
             f"{max(lists[name].gap for name in unproved):.2g}. Raise tol, or pass candidates.",
-            ConvergenceWarning,
+            category=ConvergenceWarning,
         )
     in_prior = dict(zip(task.names, task.priors.T, strict=True))
     if lost := [name for name in refined if in_prior[name][lists[name].genes].sum() < 2]:

@@ -45,7 +45,7 @@ class Fit:
                 f"Sparse PCA stopped after {self.n_iter:,} iterations with a gap of "
                 f"{self.gap:.2g}, above tol={tol:g}. The result is feasible and within that gap of "
                 "the optimum. To close it, raise max_iter and use solver='auto'.",
-                ConvergenceWarning,
+                category=ConvergenceWarning,
             )
         if self.doubt:
             warn(self.doubt)

@@ -12,6 +12,7 @@ from scipy import sparse
 from genesieve._core import memory, parallel
 from genesieve._core.matrix.sources import Source, slice_rows
 from genesieve._core.types import Floats, Ints
+from genesieve._messages import arg
 
 R = TypeVar("R")
 
@@ -115,7 +116,9 @@ class Matrix:
 
     def _require(self, n_bytes: float) -> None:
         job = "Holding {:,} samples x {:,} genes".format(*self.shape)
-        memory.require(n_bytes, job, "Use fewer genes (mask_var) or fewer samples.")
+        memory.require(
+            n_bytes, job, "Use fewer genes or samples.", f"{arg('mask_var')} chooses genes."
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,5 +48,5 @@ def warn_unconverged() -> None:
         "Some SVMs were stopped before they converged, so the order of the best genes is "
         "approximate. This happens when C is large for the scale of the values. Use C='auto', a "
         "smaller C, or scale=True.",
-        ConvergenceWarning,
+        category=ConvergenceWarning,
     )
