@@ -14,7 +14,6 @@ from scipy import sparse
 import genesieve as gs
 from genesieve._core.matrix import blocks
 from genesieve.cli import main
-from genesieve.cli._wording import for_command_line
 
 ODD_GENES = ["=SUM(A1)", "<script>alert(1)</script>", "$x^$"]
 SELECT = "select counts.csv --samples sheet.csv --groupby arm --normalize --n-genes 5"
@@ -179,14 +178,6 @@ def test_a_class_typed_in_two_letter_cases_is_not_taken_for_two(run, counts, tmp
     assert status == 1
     assert "error: Column 'Arm' has labels that look alike: 'Drug', 'drug'" in error
     assert not (tmp_path / "out").exists()
-
-
-def test_rewording_leaves_the_users_names_alone():
-    message = "n_genes.csv: 'groupby' or 'adata' is no column. Pass genes='rows' or decimal=','."
-    expected = (
-        "n_genes.csv: 'groupby' or 'adata' is no column. Pass --genes 'rows' or --decimal ','."
-    )
-    assert for_command_line(message) == expected
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError("No space left on device")])

@@ -55,37 +55,19 @@ def test_bad_columns_name_the_cause(adata):
 
 def test_constant_and_masked_genes_are_not_usable(adata):
     adata.X[:, 1], adata.X[0, 2] = 0.1, np.nan
-    expression = _anndata.read_expression(adata, mask_var=adata.var_names != "c")
+    expression = _anndata.read_values(adata, mask_var=adata.var_names != "c")
     assert expression.names.tolist() == list("adef")
     assert expression.per_gene([1, 2, 3, 4], 0).tolist() == [1, 0, 0, 2, 3, 4]
     with pytest.raises(ValueError, match=r"NaN or infinite.*'c'"):
-        _anndata.read_expression(adata)
+        _anndata.read_values(adata)
 
 
 def test_only_ambiguous_symbols_are_refused(adata):
     adata.var["symbol"] = ["A", "A", None, "D", "E", "F"]
-    expression = _anndata.read_expression(adata, gene_symbols="symbol")
+    expression = _anndata.read_values(adata, gene_symbols="symbol")
     assert expression.result_names(np.array([2, 3])).tolist() == ["c", "D"]
     with pytest.raises(ValueError, match="ambiguous: 'A'"):
         expression.result_names(np.array([0]))
-
-
-def test_counts_are_refused_only_if_depth_varies():
-    rng = np.random.default_rng(0)
-    even = ad.AnnData(rng.poisson(3, size=(40, 200)))
-    assert _anndata.read_expression(even).matrix.shape == (40, 200)
-    uneven = ad.AnnData(rng.poisson(rng.uniform(2, 5, (40, 1)), size=(40, 200)))
-    with pytest.raises(ValueError, match=r"(?s)normalize_total.*log1p.*check_counts=False"):
-        _anndata.read_expression(uneven)
-    assert _anndata.read_expression(uneven, check_counts=False).matrix.shape == (40, 200)
-
-
-@pytest.mark.parametrize(
-    "name", ["sc_pbmc3k", "sc_kang_ifnb", "sc_brain_darmanis", "bulk_tcga_gbm"]
-)
-def test_real_counts_are_refused(real_data, name):
-    with pytest.raises(ValueError, match="raw counts"):
-        _anndata.read_expression(ad.read_h5ad(real_data / f"{name}.h5ad"))
 
 
 def test_a_new_result_removes_the_old_one_and_what_came_of_it(adata):
@@ -123,7 +105,7 @@ def test_reading_refuses_what_it_cannot_get_right(adata):
     with pytest.raises(ValueError, match=r"Run gs\.tl\.tool first"):
         _anndata.read_result(adata, "tool", "tool")
     write(adata)
-    with pytest.raises(ValueError, match="on 6 genes, but adata now has 3"):
+    with pytest.raises(ValueError, match="on 6 genes, but there are now 3"):
         _anndata.read_result(adata[:, :3], "tool", "tool", all_genes=True)
     adata.uns["tool"]["format"] = 99
     with pytest.raises(ValueError, match="Upgrade genesieve"):

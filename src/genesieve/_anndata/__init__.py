@@ -10,29 +10,47 @@ from genesieve._anndata.columns import (
     read_labels,
     read_mask,
 )
+from genesieve._anndata.design import (
+    ColumnKey,
+    Covariates,
+    Groups,
+    NamedDesign,
+    inherited,
+    read_design,
+)
 from genesieve._anndata.expression import (
     Expression,
-    are_raw_counts,
-    read_expression,
     read_matrix,
+    read_values,
+    refuse_counts,
     require_finite,
 )
-from genesieve._anndata.slots import Slots, read_result
+from genesieve._anndata.slots import Slots, find_key, read_result, require_anndata
+from genesieve._anndata.undeclared import refuse_undeclared
 
 __all__ = [
+    "ColumnKey",
+    "Covariates",
     "Expression",
+    "Groups",
     "Labels",
+    "NamedDesign",
     "Names",
     "Slots",
-    "are_raw_counts",
+    "find_key",
     "gene_names",
     "gene_namings",
+    "inherited",
     "locate_genes",
     "read_column",
-    "read_expression",
+    "read_design",
     "read_labels",
     "read_mask",
     "read_matrix",
     "read_result",
+    "read_values",
+    "refuse_counts",
+    "refuse_undeclared",
+    "require_anndata",
     "require_finite",
 ]

@@ -11,7 +11,8 @@ from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 
 from genesieve._core.types import Bools, Ints
-from genesieve._messages import alternatives, listing, warn
+from genesieve._gene_names import UNIQUE_NAMES
+from genesieve._messages import InputError, alternatives, arg, either, in_python, listing, warn
 
 Axis: TypeAlias = Literal["obs", "var"]
 Names: TypeAlias = NDArray[np.object_]
@@ -42,9 +43,10 @@ def read_column(adata: AnnData, axis: Axis, column: Any, argument: str) -> pd.Se
             f"not a {type(column).__name__}."
         )
     if column not in table.columns:
-        raise ValueError(
-            f"{argument}={column!r} is not a column of adata.{axis}. "
-            + alternatives(column, table.columns)
+        place = either(f"adata.{axis}", "the sample sheet" if axis == "obs" else "the genes")
+        raise InputError(
+            f"{arg(argument, column)} is not a column of {place}.",
+            alternatives(column, table.columns),
         )
     return table[column]
 
@@ -54,9 +56,11 @@ def read_labels(adata: AnnData, column: str, argument: str = "groupby") -> Label
     found, uniques = pd.factorize(read_column(adata, "obs", column, argument))
     values = uniques.tolist()
     if any(isinstance(v, float) and not v.is_integer() for v in values) and len(values) > 10:
-        raise ValueError(
-            f"{argument}={column!r} is continuous ({len(values):,} different numbers), but classes "
-            f"are needed. Bin it first: adata.obs['bin'] = pd.qcut(adata.obs[{column!r}], 2)"
+        raise InputError(
+            f"{arg(argument, column)} is continuous ({len(values):,} different numbers), but "
+            "classes are needed.",
+            "Bin it first.",
+            in_python(f"For example: adata.obs['bin'] = pd.qcut(adata.obs[{column!r}], 2)"),
         )
     numeric = all(isinstance(v, int | float) for v in values)
     # Integers become floats in a column with a missing value; they still name the same classes.
@@ -64,7 +68,9 @@ def read_labels(adata: AnnData, column: str, argument: str = "groupby") -> Label
     by_name = {str(v): v for v in values if str(v).strip()}
     names = sorted(by_name, key=by_name.__getitem__ if numeric else None)
     if not names:
-        raise ValueError(f"{argument}={column!r} has only missing values. Name another column.")
+        raise InputError(
+            f"{arg(argument, column)} has only missing values.", "Name another column."
+        )
     position = {name: code for code, name in enumerate(names)}
     codes = np.array([*(position.get(str(v), -1) for v in values), -1], dtype=np.intp)[found]
     if missing := np.count_nonzero(codes < 0):
@@ -82,13 +88,13 @@ def read_mask(adata: AnnData, axis: Axis, mask: str | ArrayLike | None) -> Bools
         given = given.reindex(index)
     values = np.asarray(given)
     if values.shape != (len(index),) or pd.api.types.infer_dtype(values, skipna=False) != "boolean":
-        raise ValueError(
+        raise InputError(
             f"{argument} must be True or False for each of the {len(index):,} rows of "
             f"adata.{axis}, but has shape {values.shape} and type {values.dtype}. "
             f"To choose by name, pass adata.{axis}_names.isin(names)."
         )
     if not values.any():
-        raise ValueError(f"{argument} is False everywhere, so nothing is left to analyse.")
+        raise InputError(f"{argument} is False everywhere, so nothing is left to analyse.")
     return values.astype(bool)
 
 
@@ -114,9 +120,11 @@ def locate_genes(adata: AnnData, genes: Iterable[str], gene_symbols: str | None 
     refuse_duplicates(wanted, names)
     position = {name: j for j, name in enumerate(names)}
     if missing := [name for name in wanted if name not in position]:
-        raise ValueError(
-            f"{len(missing):,} of the genes are not in adata: {listing(missing)}. "
-            "Check their spelling and gene_symbols, or use the object from before subsetting."
+        raise InputError(
+            f"{len(missing):,} of the genes are not in {either('adata', 'the data')}: "
+            f"{listing(missing)}.",
+            f"Check their spelling and {arg('gene_symbols')}.",
+            in_python("Or use the object from before subsetting."),
         )
     return np.array([position[name] for name in wanted], dtype=np.intp)
 
@@ -125,7 +133,7 @@ def refuse_duplicates(names: Names, among: Names) -> None:
     """Raise if any of `names` could mean more than one gene."""
     counts = Counter(filter(set(names).__contains__, among))
     if repeated := [name for name, count in counts.items() if count > 1]:
-        raise ValueError(
-            f"Duplicate gene names would make the result ambiguous: {listing(repeated)}. "
-            "Run adata.var_names_make_unique() or, with gene_symbols, make that column unique."
+        raise InputError(
+            f"Duplicate gene names would make the result ambiguous: {listing(repeated)}.",
+            *UNIQUE_NAMES,
         )

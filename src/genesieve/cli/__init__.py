@@ -11,9 +11,9 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from genesieve import __version__
-from genesieve.cli import _commands
 from genesieve.cli._signals import interruptible
-from genesieve.cli._wording import for_command_line
+from genesieve.cli._spelling import OPTIONS, spelled
+from genesieve.cli.commands import demo, design, markers, modules, predict, select, stability
 
 
 def _shown_default(value: object) -> Any:
@@ -32,7 +32,9 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate(_commands.ALL):
+_MODULES = (select, stability, predict, design, modules, markers, demo)
+_NAMES = {command.__name__: command for module in _MODULES for command in module.COMMANDS}
+for order, command in enumerate(_NAMES.values()):
     app.command(command, sort_key=order)
 
 
@@ -41,14 +43,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     try:
         with interruptible():
+            OPTIONS.set(_options_of(arguments))
             app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         return _fail(f"{' '.join(str(error).split())} See --help.", 2)
     except (ValueError, OSError, MemoryError) as error:
-        return _fail(for_command_line(str(error) or type(error).__name__), 1)
+        return _fail(spelled(error) or type(error).__name__, 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0
+
+
+def _options_of(arguments: list[str]) -> set[str]:
+    """Name the options of the command that `arguments` run."""
+    command = app[arguments[0]] if arguments and arguments[0] in _NAMES else None
+    if command is None:
+        return set()
+    return {name for each in command.assemble_argument_collection() for name in each.names}
 
 
 def _fail(message: str, status: int) -> int:

@@ -15,7 +15,7 @@ from scipy import sparse
 from genesieve import _anndata
 from genesieve._core.matrix import Block, Matrix
 from genesieve._messages import alternatives, listing
-from genesieve.cli._options import Reading
+from genesieve.cli._reading import Reading
 from genesieve.io import read_expression
 from genesieve.io._annotations import look_alikes
 from genesieve.io._sheet import Sheet
@@ -25,8 +25,9 @@ from genesieve.io._vocabulary import key
 _LARGE_BYTES = 2**30
 
 
-def open_data(path: Path, reading: Reading, files: ExitStack) -> tuple[ad.AnnData, Matrix]:
+def open_data(paths: list[Path], reading: Reading, files: ExitStack) -> tuple[ad.AnnData, Matrix]:
     """Return the annotations and the values. Those of a large AnnData file stay on disk."""
+    (path,) = paths
     file = File.at(path)
     if file.suffix in (".h5ad", ".zarr"):
         size = sum(part.stat().st_size for part in (file.path, *file.path.rglob("*")))

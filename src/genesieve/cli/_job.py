@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +18,22 @@ from genesieve._core import parallel
 from genesieve._core.matrix import scan, stack
 from genesieve._messages import listing
 from genesieve.cli import _data, _values
-from genesieve.cli._options import Preparing, Reading, Running
-from genesieve.cli._output import REPORT, staged, write_table
+from genesieve.cli._options import Preparing, Running, Study
+from genesieve.cli._output import REPORT, receipt, staged, write_table
+from genesieve.cli._reading import Reading
 from genesieve.cli._report import Report, Section
-from genesieve.cli._wording import for_command_line
+from genesieve.cli._spelling import spelled
 
 RESULTS = "results.h5ad"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Outputs:
     """What a command makes."""
 
     title: str
     files: tuple[str, ...]
-    """All that it may write beside the report and the .h5ad."""
+    """Those that it is sure to write, beside the report and the .h5ad."""
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Job:
     open_files: ExitStack
     adata: AnnData = field(default_factory=AnnData)
     gene_symbols: str | None = None
+    design: dict[str, Any] = field(default_factory=dict)
+    """The tools' `sample_key`, `batch_key` and `covariates`."""
 
     @property
     def shared(self) -> dict[str, Any]:
@@ -62,12 +66,19 @@ class Job:
             print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
     def load(
-        self, path: Path, reading: Reading, preparing: Preparing, columns: Iterable[str | None]
+        self,
+        paths: list[Path],
+        reading: Reading,
+        preparing: Preparing,
+        study: Study,
+        columns: Iterable[str | None] = (),
     ) -> list[Any]:
-        """Set `adata`, and return the `columns` of its `obs` as it spells them."""
-        self.step(f"Reading {path.name}")
-        adata, matrix = _data.open_data(path, reading, self.open_files)
+        """Set `adata` and `design`, and return the `columns` of its `obs` as it spells them."""
+        source = paths[0].name if len(paths) == 1 else f"a set of {len(paths):,} files"
+        self.step(f"Reading {source}")
+        adata, matrix = _data.open_data(paths, reading, self.open_files)
         found = [name and _data.find_labels(adata.obs, name) for name in columns]
+        self.design = study.arguments(partial(_data.find_labels, adata.obs))
         if reading.gene_symbols:
             self.gene_symbols = _data.find_column(adata.var, reading.gene_symbols, "genes")
         names = _anndata.gene_names(adata, self.gene_symbols)
@@ -77,11 +88,14 @@ class Job:
         }
         notes = self.report.data
         notes.append(
-            f"{path.name} has {adata.n_obs:,} samples ({listing(adata.obs_names, 3)}) and "
+            f"Read {source}: {adata.n_obs:,} samples ({listing(adata.obs_names, 3)}) and "
             f"{adata.n_vars:,} genes ({listing(names, 3)})."
         )
         if annotations := [*adata.obs.columns, *adata.var.columns]:
             notes.append(f"Annotations: {listing(annotations, 12)}.")
+        if (aside := adata.uns.get("set_aside")) is not None:
+            for reason, rows in aside.groupby("reason", sort=False, observed=True):
+                notes.append(f"Set aside ({reason}): {listing(rows['name'], 20)}.")
         with parallel.session(**self.running.workers):
             moments = scan(matrix)
             keep = _values.choose_genes(moments, names, preparing)
@@ -90,7 +104,7 @@ class Job:
                 adata, matrix = adata[:, keep].copy(), matrix.select(columns=keep)
                 moments = scan(matrix)
             _anndata.require_finite(moments.squares, names[keep])
-            _values.check_scale(moments, preparing)
+            _values.check_scale(matrix, moments, preparing)
             blocks, done = _values.transform(matrix, moments, adata.obs_names, preparing)
             notes.append(done)
             if not matrix.in_memory:
@@ -116,19 +130,19 @@ class Job:
 
 
 @contextmanager
-def start(out: Path, running: Running, inputs: list[Path], plan: Plan) -> Iterator[Job]:
+def start(out: Path, running: Running, inputs: list[Path], outputs: Outputs) -> Iterator[Job]:
     """Yield a job, and publish its outputs if the block succeeds."""
-    report = Report(plan.title, [path.name for path in inputs])
+    report = Report(outputs.title, [path.name for path in inputs])
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        text = for_command_line(str(message))
+        text = spelled(message)
         if text not in report.warnings:
             report.warnings.append(text)
             print(f"genesieve: warning: {text}", file=sys.stderr)
 
     matplotlib.use("agg")
     with (
-        staged(out, [*plan.files, RESULTS, REPORT], inputs) as folder,
+        staged(out, outputs.title, [*outputs.files, RESULTS, REPORT], inputs) as folder,
         ExitStack() as open_files,
         warnings.catch_warnings(),
     ):
@@ -139,5 +153,6 @@ def start(out: Path, running: Running, inputs: list[Path], plan: Plan) -> Iterat
         yield job
         job.step("Writing the results")
         job.adata.write_h5ad(folder / RESULTS)
-        (folder / REPORT).write_text(report.html(), encoding="utf-8")
+        open_files.close()  # so that the files are final
+        (folder / REPORT).write_text(report.html(receipt(outputs.title, folder)), encoding="utf-8")
     job.say(f"\nOpen {out / REPORT}")

@@ -1,53 +1,29 @@
 """Options that several commands share. Their docstrings are the text of ``--help``."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from genesieve.cli._reading import Reading
+from genesieve.io._text import File
+
+FILES = Group("Files", sort_key=0)
 ANALYSIS = Group("Analysis", sort_key=1)
-_INPUT = Group("Reading the data", sort_key=2)
+_STUDY = Group("Donors, batches and covariates", sort_key=1.2)
 _VALUES = Group("Preparing the values", sort_key=3)
 _RUNNING = Group("Running", sort_key=4)
+_DATA_HELP = (
+    "Expression values: a table (CSV, TSV, .xlsx), GCT, featureCounts output, a GEO series matrix, "
+    ".h5ad or .zarr; or a folder or several files of one sample each. Write book.xlsx::Name for "
+    "one worksheet of several."
+)
 
-
-@Parameter(name="*", group=_INPUT)
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How to read the data.
-
-    Parameters
-    ----------
-    samples
-        Sample sheet, with a row per sample. It is joined by name.
-    sample_column
-        The sheet's column of sample names, if several could be meant.
-    only_listed
-        Leave out the samples that the sheet does not list.
-    genes
-        Whether the table's rows or columns are the genes, if the names do not tell.
-    annotations
-        Numeric columns of the table that hold no expression.
-    decimal
-        The table's decimal mark, '.' or ',', if the values do not tell.
-    layer
-        Layer of an .h5ad or .zarr to read instead of X.
-    gene_symbols
-        Annotation column that names the genes, in place of their IDs.
-    on_disk
-        Read an .h5ad or .zarr in blocks, never whole. Files over 1 GiB always are.
-    """
-
-    samples: Path | None = None
-    sample_column: str | None = None
-    only_listed: bool = False
-    genes: Literal["rows", "columns"] | None = None
-    annotations: tuple[str, ...] = ()
-    decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
-    layer: str | None = None
-    gene_symbols: str | None = None
-    on_disk: bool = False
+Data = Annotated[list[Path], Parameter(group=FILES, help=_DATA_HELP)]
+Out = Annotated[Path, Parameter(group=FILES, help="Folder for the results; made if need be.")]
+analysis = Parameter(group=ANALYSIS)
 
 
 @Parameter(name="*", group=_VALUES)
@@ -118,18 +94,66 @@ class Classes:
         Use only these classes. A single one is compared with all the others.
     reference
         The class to compare with, such as the controls.
-    donor
-        Column that names each sample's donor. Donors are then resampled whole.
-    independent
-        Declare the samples independent, although a column looks like a donor's name.
     """
 
     groupby: str
     groups: tuple[str, ...] = ()
     reference: str | None = None
+
+    def arguments(self, groupby: str) -> dict[str, Any]:
+        """Return the tools' arguments, given the column as the data spell it."""
+        return {"groupby": groupby, "groups": self.groups or None, "reference": self.reference}
+
+
+@Parameter(name="*", group=_STUDY)
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """The design of the study.
+
+    Parameters
+    ----------
+    donor
+        Column that names each sample's donor. Donors are then kept whole.
+    batch
+        Column with the cohort, site or technology, whose effect is removed.
+    covariates
+        Columns to adjust for, such as sex or age.
+    independent
+        Declare the samples independent, although a column groups them as donors do.
+    no_batch
+        Declare that no column is a batch, although one goes with the classes.
+    no_covariates
+        Declare that no column is to be adjusted for.
+    """
+
     donor: Annotated[str | None, Parameter(alias="--sample-key")] = None
+    batch: Annotated[str | None, Parameter(alias="--batch-key")] = None
+    covariates: tuple[str, ...] = ()
     independent: bool = False
+    no_batch: bool = False
+    no_covariates: bool = False
 
     def __post_init__(self) -> None:
-        if self.donor and self.independent:
-            raise ValueError("--donor and --independent contradict each other. Pass one.")
+        for given, waived, names in (
+            (self.donor, self.independent, "--donor and --independent"),
+            (self.batch, self.no_batch, "--batch and --no-batch"),
+            (self.covariates, self.no_covariates, "--covariates and --no-covariates"),
+        ):
+            if given and waived:
+                raise ValueError(f"{names} contradict each other. Pass one.")
+
+    def arguments(self, find: Callable[[str], str]) -> dict[str, Any]:
+        """Return the tools' arguments, given how to `find` a column as the data spell it."""
+        return {
+            "sample_key": False if self.independent else self.donor and find(self.donor),
+            "batch_key": False if self.no_batch else self.batch and find(self.batch),
+            "covariates": False if self.no_covariates else [*map(find, self.covariates)] or None,
+        }
+
+
+READING, PREPARING, RUNNING, STUDY = Reading(), Preparing(), Running(), Study()
+
+
+def existing(*paths: Path | None) -> list[Path]:
+    """Find the input files, before the slow imports."""
+    return [File.at(path).path for path in paths if path is not None]

@@ -1,24 +1,42 @@
-"""Outputs that appear whole or not at all, and never replace an input."""
+"""Outputs that appear whole or not at all, and replace only what the same command wrote."""
 
+import hashlib
+import html
+import json
+import re
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from genesieve._messages import InputError, listing
+
 REPORT = "report.html"
+
+_RECEIPT = re.compile(r'<meta name="genesieve" content="([^"]*)">')
+_SAMPLED_BYTES = 2**24
+
+
+def receipt(title: str, folder: Path) -> str:
+    """Describe the files of a run. Its report holds this, so that the next run can know them."""
+    files = {path.name: _digest(path) for path in sorted(folder.iterdir())}
+    return json.dumps({"title": title, "files": files})
 
 
 @contextmanager
-def staged(out: Path, names: Collection[str], inputs: Collection[Path]) -> Iterator[Path]:
+def staged(
+    out: Path, title: str, names: Collection[str], inputs: Collection[Path]
+) -> Iterator[Path]:
     """Yield a hidden folder whose files move to `out` if the block succeeds.
 
-    `names` are all the files that may be written. One that is not written this time is removed
-    from `out`, where an earlier run's could be taken for this one's.
+    `names` are the files known to be coming, so that a clash is found before the work. What an
+    earlier run with this `title` left in `out` is removed, as it could be taken for this one's.
     """
     out = out.expanduser().resolve()
-    _check_destinations(out, names, inputs)
+    _check_destinations(out, title, names, inputs)
     nearest = next(folder for folder in (out, *out.parents) if folder.exists())
     try:
         hidden = tempfile.TemporaryDirectory(prefix=".genesieve-", dir=nearest)
@@ -34,24 +52,66 @@ def staged(out: Path, names: Collection[str], inputs: Collection[Path]) -> Itera
             out.parent.mkdir(parents=True, exist_ok=True)
             stage.rename(out)
             return
-        # The old report goes first and the new one comes last: it vouches for the files beside it.
-        (out / REPORT).unlink(missing_ok=True)
-        for name in sorted(names, key=REPORT.__eq__):
-            if (stage / name).exists():
-                (stage / name).replace(out / name)
-            else:
-                (out / name).unlink(missing_ok=True)
+        written = [path.name for path in stage.iterdir()]
+        # The old report goes last and the new one comes first, so that no file of ours is ever
+        # without the report that vouches for it.
+        for name in sorted(_check_destinations(out, title, written, inputs), key=REPORT.__eq__):
+            (out / name).unlink()
+        for name in sorted(written, key=REPORT.__ne__):
+            (stage / name).replace(out / name)
 
 
-def _check_destinations(out: Path, names: Collection[str], inputs: Collection[Path]) -> None:
+def _check_destinations(
+    out: Path, title: str, names: Collection[str], inputs: Collection[Path]
+) -> list[str]:
+    """Raise unless `names` can be written. Return the earlier run's files, which may go."""
     for given in inputs:
         if given.is_dir() and out.is_relative_to(given.resolve()):
-            raise ValueError(f"--out is inside the input {given}. Choose another folder.")
+            raise InputError(f"--out is inside the input {given}.", "Choose another folder.")
     for path in (out / name for name in names):
         if path.is_dir():
-            raise ValueError(f"{path} is a folder, so cannot be written. Choose another --out.")
+            raise InputError(f"{path} is a folder, so cannot be written.", "Choose another --out.")
         if path.exists() and any(map(path.samefile, inputs)):
-            raise ValueError(f"The results would replace the input {path}. Choose another --out.")
+            raise InputError(
+                f"The results would replace the input {path}.", "Choose another --out."
+            )
+    earlier = _read_receipt(out / REPORT)
+    if earlier and earlier["title"] != title:
+        raise InputError(
+            f"{out} holds another command's results ({earlier['title']}), which would be lost.",
+            "Choose another --out.",
+        )
+    ours = [
+        path.name
+        for path in (out.iterdir() if earlier else ())
+        if path.name in (REPORT, *earlier["files"]) and path.is_file()
+        if not any(map(path.samefile, inputs))
+        if path.name == REPORT or _digest(path) == earlier["files"][path.name]
+    ]
+    if foreign := [name for name in names if (out / name).exists() and name not in ours]:
+        raise InputError(
+            f"{out} has files that would be lost, as they are not those of an earlier run of this "
+            f"command, or have been changed since: {listing(foreign)}.",
+            "Move them, or choose another --out.",
+        )
+    return ours
+
+
+def _read_receipt(report: Path) -> dict[str, Any]:
+    if not report.is_file():
+        return {}
+    with report.open(encoding="utf-8", errors="replace") as page:
+        found = _RECEIPT.search(page.read(2**16))
+    return json.loads(html.unescape(found[1])) if found else {}
+
+
+def _digest(path: Path) -> str:
+    """Hash a file; a large one by its size and its two ends."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        start = file.read(_SAMPLED_BYTES)
+        file.seek(max(size - _SAMPLED_BYTES, file.tell()))
+        return hashlib.sha256(b"%d%s%s" % (size, start, file.read())).hexdigest()[:16]
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from matplotlib import pyplot as plt
 
 from genesieve import __version__
@@ -78,8 +79,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
 
-    def html(self) -> str:
-        """Fill in the template, which escapes all text."""
+    def html(self, receipt: str) -> str:
+        """Fill in the template, which escapes all text. The `receipt` lists the files beside it."""
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("genesieve.cli", "."),
             autoescape=True,
@@ -91,14 +92,30 @@ class Report:
         versions = {"genesieve": __version__, "Python": platform.python_version()}
         return environment.get_template("report.html").render(
             report=self,
+            receipt=receipt,
             date=f"{datetime.now():%Y-%m-%d %H:%M}",
             versions=versions | {name: version(name) for name in _LIBRARIES},
         )
 
 
+def first(names: Any, limit: int = 10) -> str:
+    """List the first few names in a finding."""
+    return (", ".join(names[:limit]) or "none") + (", ..." if len(names) > limit else "")
+
+
+def with_samples(scores: pd.DataFrame) -> pd.DataFrame:
+    """Make the samples' names a table's first column."""
+    return scores.rename_axis("sample").reset_index(allow_duplicates=True)
+
+
+def params_of(adata: AnnData, *keys: str) -> dict[str, dict[str, Any]]:
+    """Gather a section's settings from the stored results."""
+    return {key: adata.uns[key]["params"] for key in keys}
+
+
 def _shown(value: Any) -> str:
     """Spell a table's cell or a setting."""
-    if isinstance(value, np.ndarray | tuple):
+    if isinstance(value, np.ndarray | tuple | list):
         return ", ".join(map(_shown, value))
     if pd.isna(value):
         return "–"

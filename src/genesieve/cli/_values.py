@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genesieve._anndata import Names, are_raw_counts
+from genesieve._anndata import Names, refuse_counts
 from genesieve._core.matrix import Block, Matrix, Moments
+from genesieve._core.screening import HIGHEST_LOG, are_raw_counts
 from genesieve._core.types import Bools, Floats
 from genesieve._messages import listing, warn
 from genesieve.cli._options import Preparing
-
-_HIGHEST_LOG = 50  # no expression reaches this on a log scale
 
 
 def choose_genes(moments: Moments, names: Names, preparing: Preparing) -> Bools:
@@ -27,24 +26,21 @@ def choose_genes(moments: Moments, names: Names, preparing: Preparing) -> Bools:
     return keep
 
 
-def check_scale(moments: Moments, preparing: Preparing) -> None:
+def check_scale(matrix: Matrix, moments: Moments, preparing: Preparing) -> None:
     """Refuse, or warn about, values that the options do not suit."""
     low, high = moments.low.min(), moments.high.max()
-    if not (preparing.normalize or preparing.no_check_counts) and are_raw_counts(moments):
-        raise ValueError(
-            "The values look like raw counts, so sequencing depth would drive the result. "
-            "Pass --normalize or, if they are normalised already, --no-check-counts."
-        )
+    if not (preparing.normalize or preparing.no_check_counts):
+        refuse_counts(matrix, moments)
     if not (preparing.normalize or preparing.log):
-        if high > _HIGHEST_LOG:
+        if high > HIGHEST_LOG:
             warn(
                 f"The values reach {high:,.0f}, so they are not logs, and a few high ones may "
                 "drive the result. Pass --normalize for counts, or --log for TPM and arrays."
             )
-    elif low < 0 and (preparing.normalize or high < _HIGHEST_LOG):
-        remedy = "They seem to be logs already." if high < _HIGHEST_LOG else "Pass only --log."
+    elif low < 0 and (preparing.normalize or high < HIGHEST_LOG):
+        remedy = "They seem to be logs already." if high < HIGHEST_LOG else "Pass only --log."
         raise ValueError(f"Negative values ({low:.3g}) cannot be counts or levels. {remedy}")
-    elif high < _HIGHEST_LOG and moments.totals is None:
+    elif high < HIGHEST_LOG and not are_raw_counts(matrix, moments):
         warn(f"The values reach only {high:.3g}. If they are logs already, do not take logs again.")
 
 

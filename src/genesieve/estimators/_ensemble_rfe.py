@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from genesieve import _arguments
 from genesieve._core import parallel
+from genesieve._core.design import Design
 from genesieve._core.matrix import Matrix, scan
-from genesieve._core.resampling import Cohort
 from genesieve._core.rfe.ensemble import Problem
 from genesieve._core.rfe.panel import choose_panel, ranks_among
 from genesieve._core.rfe.settings import Settings
@@ -99,13 +99,13 @@ class EnsembleRFE(SelectorMixin, BaseEstimator):
             self.n_bootstraps, self.step, self.aggregation, self.C, self.class_weight, self.scale
         )
         values, labels = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
-        cohort = self._cohort(labels, groups, fewest=2 if settings.n_bootstraps else 1)
+        design = self._design(labels, groups, fewest=2 if settings.n_bootstraps else 1)
         with parallel.session(self.n_jobs):
             matrix = Matrix.of(values)
-            moments = scan(matrix, cohort.classes)
+            moments = scan(matrix, design.classes)
             usable = np.flatnonzero(moments.varies)
             size = self._panel_size(len(usable))
-            problem = Problem(matrix.select(columns=usable), moments.select(usable), cohort)
+            problem = Problem(matrix.select(columns=usable), moments.select(usable), design)
             panel = choose_panel(problem, settings, size, np.random.default_rng(self.random_state))
 
         self.ranking_ = ranks_among(self.n_features_in_, usable[panel.order])
@@ -114,20 +114,20 @@ class EnsembleRFE(SelectorMixin, BaseEstimator):
         self.frequency_[usable] = panel.frequency
         return self
 
-    def _cohort(self, y: Any, groups: Any, fewest: int) -> Cohort:
+    def _design(self, y: Any, groups: Any, fewest: int) -> Design:
         check_classification_targets(y)
         check_consistent_length(y, groups)
         self.classes_, classes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("At least two classes are needed, but y has one class.")
         donors = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        cohort = Cohort(classes, donors)
-        if (short := cohort.donor_counts < fewest).any():
+        design = Design(classes, donors)
+        if (short := design.donor_counts < fewest).any():
             raise ValueError(
                 f"Classes with 1 {'sample' if groups is None else 'donor'} are too small to "
                 f"resample: {listing(self.classes_[short])}. Merge them with others, or drop them."
             )
-        return cohort
+        return design
 
     def _panel_size(self, usable: int) -> int:
         asked = self.n_features_to_select

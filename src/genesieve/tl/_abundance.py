@@ -80,7 +80,7 @@ def abundance(
         listed[genes.measured, t] = True
 
     with parallel.session(n_jobs, progress):
-        expression = _anndata.read_expression(
+        expression = _anndata.read_values(
             adata,
             layer=layer,
             mask_var=listed.any(axis=1),

@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _anndata, _arguments
+from genesieve._anndata import ColumnKey, Groups, NamedDesign
 from genesieve._core import parallel
 from genesieve._core.rfe.ensemble import Problem
 from genesieve._core.rfe.panel import Panel, choose_panel, ranks_among
@@ -17,7 +18,6 @@ from genesieve._core.svm.pairs import contrasts
 from genesieve._core.types import Floats, Ints, Seed
 from genesieve._messages import listing, log
 from genesieve.tl._panel_model import PanelModel
-from genesieve.tl._study import Groups, SampleKey, Study, read_study, require_genes
 
 
 def ensemble_rfe(
@@ -33,7 +33,7 @@ def ensemble_rfe(
     scale: bool = True,
     groups: Groups = None,
     reference: Any = None,
-    sample_key: SampleKey = None,
+    sample_key: ColumnKey = None,
     include: Iterable[str] | str | None = None,
     layer: str | None = None,
     mask_var: str | ArrayLike | None = None,
@@ -128,28 +128,34 @@ def ensemble_rfe(
         raise ValueError(
             f"include has {len(included)} genes, more than n_genes={n_genes}. Raise n_genes."
         )
-    study = read_study(adata, groupby, groups, reference, sample_key, 2 if n_bootstraps else 1)
+    design = _anndata.read_design(
+        adata,
+        groupby,
+        groups=groups,
+        reference=reference,
+        sample_key=sample_key,
+        fewest=2 if n_bootstraps else 1,
+    )
 
     with parallel.session(n_jobs, progress):
-        expression = _anndata.read_expression(
+        expression = _anndata.read_values(
             adata,
+            design,
             layer=layer,
             mask_var=mask_var,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
-            rows=study.rows,
-            groups=study.cohort.classes,
         )
         matrix, moments = expression.matrix, expression.moments
-        require_genes(n_genes, matrix.shape[1], "n_genes")
+        expression.require_genes(n_genes, "n_genes")
         fixed = _locate_included(adata, included, gene_symbols, matrix.columns)
-        problem = Problem(matrix, moments, study.cohort, study.reference, fixed)
-        log(f"Choosing {n_genes} of {matrix.shape[1]:,} genes for {len(study.names)} classes")
+        problem = Problem(matrix, moments, design, design.reference, fixed)
+        log(f"Choosing {n_genes} of {matrix.shape[1]:,} genes for {len(design.names)} classes")
         panel = choose_panel(problem, settings, n_genes, np.random.default_rng(rng))
 
     names = expression.result_names(panel.genes)
     ids = np.array(adata.var_names[matrix.columns[panel.genes]].astype(str), dtype=object)
-    model = PanelModel.of(panel, moments, names, ids, study.values)
+    model = PanelModel.of(panel, moments, names, ids, design.labels)
     ranks = ranks_among(adata.n_vars, matrix.columns[panel.order])
     return slots.write(
         var={
@@ -157,9 +163,9 @@ def ensemble_rfe(
             f"{key_added}_selected": ranks <= n_genes,
             f"{key_added}_frequency": expression.per_gene(panel.frequency, 0.0),
         },
-        uns={"panel": _table(panel, model, study), "model": vars(model)},
+        uns={"panel": _table(panel, model, design), "model": vars(model)},
+        design=design,
         params={
-            **study.params,
             "n_genes": n_genes,
             "n_bootstraps": n_bootstraps,
             "step": step,
@@ -191,24 +197,24 @@ def _locate_included(
     return usable.searchsorted(columns)
 
 
-def _table(panel: Panel, model: PanelModel, study: Study) -> pd.DataFrame:
+def _table(panel: Panel, model: PanelModel, design: NamedDesign) -> pd.DataFrame:
     highest = model.class_means.argmax(axis=0)
     return pd.DataFrame(
         {
             "gene": model.genes,
             "rank": np.arange(1, len(panel.genes) + 1),
             "frequency": panel.frequency[panel.genes],
-            "group": np.array(study.names, dtype=object)[highest],
-            "weight": _signed_weights(model.weights, highest, study),
+            "group": np.array(design.names, dtype=object)[highest],
+            "weight": _signed_weights(model.weights, highest, design),
         }
     )
 
 
-def _signed_weights(weights: Floats, highest: Ints, study: Study) -> Floats:
+def _signed_weights(weights: Floats, highest: Ints, design: NamedDesign) -> Floats:
     """One weight per gene: towards the second of two classes, or else towards the gene's own."""
-    n_classes = len(study.names)
+    n_classes = len(design.names)
     if n_classes == 2:
-        return -weights[0] if study.reference == 1 else weights[0]
+        return -weights[0] if design.reference == 1 else weights[0]
     positive, negative = contrasts(n_classes).T[:, :, None]
     towards = (positive == highest).astype(float) - (negative == highest)
     return (towards * weights).sum(axis=0) / (n_classes - 1)

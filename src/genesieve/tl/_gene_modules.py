@@ -72,8 +72,12 @@ def gene_modules(
         )
 
     with parallel.session(n_jobs, progress):
-        data = _anndata.read_expression(
-            adata, mask_var=loadings.any(axis=1), rows=fitted, check_counts=False, **source
+        data = _anndata.read_values(
+            adata,
+            _anndata.read_design(adata, rows=fitted),
+            mask_var=loadings.any(axis=1),
+            check_counts=False,
+            **source,
         )
         columns, scores = data.matrix.columns, np.asarray(adata.obsm[f"X_{key}"], dtype=float)
         modules = find_modules(loadings[columns], scores[fitted], n_modules)

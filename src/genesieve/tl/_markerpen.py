@@ -118,13 +118,13 @@ def markerpen(
     design, rows = _marker_input.read_covariates(adata, columns)
 
     with parallel.session(n_jobs, progress):
-        expression = _anndata.read_expression(
+        expression = _anndata.read_values(
             adata,
+            _anndata.read_design(adata, rows=rows),
             layer=layer,
             mask_var=mask_var,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
-            rows=rows,
         )
         samples = core.Samples(expression.matrix, expression.moments, design)
         correlations = core.Correlations(samples)

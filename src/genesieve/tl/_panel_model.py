@@ -56,7 +56,7 @@ class PanelModel:
             own.means,
             np.sqrt(own.squares / own.counts[:, None]),
             own.low,
-            own.totals is not None,
+            not np.any(own.high % 1),
         )
 
     def classifier(self, measured: Bools, scaling: Scaling | None = None) -> Classifier:

@@ -90,9 +90,9 @@ def predict(
         )
         moments = scan(values)
         _anndata.require_finite(moments.squares, model.genes[measured])
-        maybe_counts = moments.totals is not None and not model.whole_numbers and adata.n_obs > 1
+        maybe_counts = not np.any(moments.high % 1) and not model.whole_numbers and adata.n_obs > 1
         if check_counts and maybe_counts:
-            _anndata.read_expression(adata, layer=layer)  # which judges by all genes
+            _anndata.read_values(adata, layer=layer)  # which judges by all genes
         _check_scale(model, measured, moments, rescale)
         classifier = model.classifier(measured, z_scores(moments) if rescale else None)
         scores = np.vstack(list(values.map_blocks(partial(_score, classifier))))

@@ -9,7 +9,7 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _arguments
-from genesieve._anndata import Slots, read_expression, read_mask, read_matrix
+from genesieve._anndata import Slots, read_design, read_mask, read_matrix, read_values
 from genesieve._core import parallel
 from genesieve._core.fantope.fit import fit
 from genesieve._core.fantope.settings import Settings, at_floor
@@ -124,13 +124,13 @@ def sparse_pca(
     fitted, generator = read_mask(adata, "obs", mask_obs), np.random.default_rng(rng)
 
     with parallel.session(n_jobs, progress):
-        data = read_expression(
+        data = read_values(
             adata,
+            read_design(adata, rows=fitted),
             layer=layer,
             mask_var=mask_var,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
-            rows=fitted,
         )
         matrix, moments = data.matrix, data.moments
         searched = settings.searchable(moments, partial(at_floor, matrix, moments))

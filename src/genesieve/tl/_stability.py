@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _anndata, _arguments
+from genesieve._anndata import ColumnKey, Groups
 from genesieve._core import parallel
 from genesieve._core.rfe.panel import warn_unconverged
 from genesieve._core.rfe.settings import Settings
@@ -17,7 +18,6 @@ from genesieve._core.stability.selectors import BUILT_IN, EnsembleSelector, Sele
 from genesieve._core.stability.trials import Experiment
 from genesieve._core.types import Seed
 from genesieve._messages import log
-from genesieve.tl._study import Groups, SampleKey, read_study, refuse_hidden_donors
 
 
 def stability(
@@ -28,7 +28,7 @@ def stability(
     sizes: Iterable[int] | int = (5, 10, 20, 50, 100),
     n_subsamples: int = 50,
     train_size: float = 0.9,
-    sample_key: SampleKey = None,
+    sample_key: ColumnKey = None,
     groups: Groups = None,
     reference: Any = None,
     n_bootstraps: int = 40,
@@ -115,19 +115,20 @@ def stability(
     train_size = _arguments.number("train_size", train_size, above=0, below=1)
     aggregation = "weighted" if EnsembleSelector(weighted=True) in chosen.values() else "linear"
     settings = Settings.checked(n_bootstraps, step, aggregation, C, class_weight, scale)
-    study = read_study(adata, groupby, groups, reference, sample_key, fewest=3)
-    if sample_key is None:
-        refuse_hidden_donors(adata, groupby, study.rows)
+    design = _anndata.read_design(
+        adata, groupby, groups=groups, reference=reference, sample_key=sample_key, fewest=3
+    )
     generator = np.random.default_rng(rng)
 
     with parallel.session(n_jobs, progress):
-        expression = _anndata.read_expression(
+        expression = _anndata.read_values(
             adata,
+            design,
             layer=layer,
             mask_var=mask_var,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
-            rows=study.rows,
+            strict=True,
         )
         n_candidates = expression.matrix.shape[1]
         names = expression.result_names(np.arange(n_candidates))
@@ -138,9 +139,9 @@ def stability(
             )
         # Constant genes stay, so that the user's own selectors find the columns they expect.
         wanted = np.flatnonzero(_anndata.read_mask(adata, "var", mask_var))
-        matrix = _anndata.read_matrix(adata, layer).select(study.rows, wanted)
-        block, cohort = load_pool(matrix, study.cohort, generator)
-        experiment = Experiment(block, cohort, study.reference, chosen, settings, sizes, train_size)
+        matrix = _anndata.read_matrix(adata, layer).select(design.rows, wanted)
+        block, pool = load_pool(matrix, design, generator)
+        experiment = Experiment(block, pool, design.reference, chosen, settings, sizes, train_size)
         log(f"Testing {len(chosen)} selectors on {n_subsamples} subsamples, and two controls")
         assessment = Assessment.run(experiment, n_candidates, n_subsamples, generator)
     if not assessment.converged:
@@ -154,15 +155,15 @@ def stability(
         "panels": places.reshape(panels.shape).astype(np.int32),
         "genes": names[expression.matrix.columns.searchsorted(wanted[used])],
         "n_candidates": n_candidates,
-        "n_classes": cohort.n_classes,
+        "n_classes": pool.n_classes,
     }
     if growth:
         columns = ["selector", "n_genes", "n_bootstraps", "kuncheva"]
         uns["bootstraps"] = pd.DataFrame(growth, columns=columns)
     return slots.write(
         uns=uns,
+        design=design,
         params={
-            **study.params,
             "selectors": list(chosen),
             "sizes": sizes,
             "n_subsamples": n_subsamples,
@@ -190,7 +191,7 @@ def _read_selectors(selectors: Iterable[str] | Mapping[str, Any]) -> dict[str, S
     if not selectors:
         raise ValueError("selectors is empty. Name at least one, such as 'ensemble_rfe'.")
     return {
-        str(name): BUILT_IN[_arguments.choice("Each of selectors", given, BUILT_IN)]
+        str(name): BUILT_IN[_arguments.choice("selectors", given, BUILT_IN)]
         if isinstance(given, str)
         else custom(name, given)
         for name, given in selectors.items()
@@ -199,7 +200,7 @@ def _read_selectors(selectors: Iterable[str] | Mapping[str, Any]) -> dict[str, S
 
 def _read_sizes(sizes: Iterable[int] | int) -> tuple[int, ...]:
     given = sizes if isinstance(sizes, Iterable) else [sizes]
-    checked = {_arguments.integer("Each of sizes", size, at_least=1) for size in given}
+    checked = {_arguments.integer("sizes", size, at_least=1) for size in given}
     if not checked:
         raise ValueError("sizes is empty. Give at least one panel size, such as sizes=[20].")
     return tuple(sorted(checked))

@@ -48,7 +48,7 @@ class Stream:
         by_group = self._mean[None], self._upper.diagonal()[None], self._detected[None]
         means, squares, detected = (part.copy() for part in by_group)
         counts = np.array([self.n_samples])
-        return Moments(counts, means, squares, detected, self._low, self._high, None)
+        return Moments(counts, means, squares, detected, self._low, self._high)
 
     def gram(self, genes: Bools, scale: bool) -> Gram:
         """Return S for some genes."""

@@ -24,6 +24,17 @@ Its arrays are read-only, as they may be the user's own.
 
 _BLOCK_ROWS = 4096
 _BLOCK_VALUES = 2**26
+_DENSE_VALUES = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Offset:
+    """What is subtracted from a matrix as it is read: ``factors @ effects``."""
+
+    factors: Floats
+    """Samples x combinations of batches and covariates."""
+    effects: Floats
+    """Those combinations x genes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,13 @@ class Matrix:
     source: Source
     rows: Ints
     columns: Ints
+    offset: Offset | None = None
+    """Set by `adjust`. Blocks are then dense, so select few genes before asking for them.
+
+    `scan`, `cross` and `gram_of` correct their sums instead, and keep sparse values sparse.
+    """
+    row_scale: Floats | None = None
+    """A factor on each row's values, which comes before the `offset`."""
 
     @classmethod
     def of(cls, array: Any) -> "Matrix":
@@ -53,13 +71,25 @@ class Matrix:
         """If not, each pass reads the data again."""
         return self.source.in_memory
 
+    @property
+    def stored(self) -> "Matrix":
+        """The same selection, without adjustment."""
+        return replace(self, offset=None)
+
+    def scale_rows(self, factors: Floats) -> "Matrix":
+        """Multiply each row by a positive factor as it is read. Do so before adjusting."""
+        assert self.offset is None
+        return replace(self, row_scale=factors * (1 if self.row_scale is None else self.row_scale))
+
     def select(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> "Matrix":
         """Narrow by masks or positions, reading nothing. Positions of `rows` must not decrease."""
-        kept = self.rows if rows is None else self.rows[np.asarray(rows)]
+        down, across = (slice(None) if at is None else np.asarray(at) for at in (rows, columns))
+        kept = self.rows[down]
         if np.any(kept[1:] < kept[:-1]):
             raise ValueError("Rows must be selected in increasing order.")
-        chosen = self.columns if columns is None else self.columns[np.asarray(columns)]
-        return replace(self, rows=kept, columns=chosen)
+        offset = self.offset and Offset(self.offset.factors[down], self.offset.effects[:, across])
+        row_scale = None if self.row_scale is None else self.row_scale[down]
+        return Matrix(self.source, kept, self.columns[across], offset, row_scale)
 
     def map_blocks(
         self, func: Callable[[Block, slice], R], label: str | None = None
@@ -74,7 +104,14 @@ class Matrix:
         tall = height * -(-self.source.slab_rows // height)
         starts = (np.unique(self.rows // tall) * tall).tolist()
         every_column = np.array_equal(self.columns, np.arange(p))
-        visit = _Visit(func, self.rows, None if every_column else self.columns, height)
+        visit = _Visit(
+            func,
+            self.rows,
+            None if every_column else self.columns,
+            height,
+            self.offset,
+            self.row_scale,
+        )
         if self.source.is_dask and parallel.on_cluster():
             from dask import delayed
 
@@ -96,6 +133,9 @@ class Matrix:
         """Read the selection into memory, dense or sparse as it is stored."""
         stored = self.source.array
         whole = len(self.rows) == stored.shape[0] and np.all(np.diff(self.rows) == 1)
+        if self.offset is not None:
+            return _canonical(self.to_dense())
+        whole = whole and self.row_scale is None
         if self.in_memory and whole and np.array_equal(self.columns, np.arange(stored.shape[1])):
             return _canonical(slice_rows(stored, 0, stored.shape[0]))
         blocks: list[Block] = []
@@ -129,18 +169,31 @@ class _Visit:
     rows: Ints
     columns: Ints | None
     height: int
+    offset: Offset | None
+    row_scale: Floats | None
 
     def slab(self, slab_and_start: tuple[Any, int]) -> list[Any]:
         slab, start = slab_and_start
         slab = slab.tocsr() if sparse.issparse(slab) else np.asarray(slab)
-        results = []
+        results: list[Any] = []
         for top in parallel.steps(range(0, slab.shape[0], self.height)):
             low, high = np.searchsorted(self.rows, [start + top, start + top + self.height])
             if low < high:
                 block = slice_rows(slab, top, top + self.height)
                 block = self._select(block, self.rows[low:high] - start - top)
-                results.append(self.func(_canonical(block), slice(int(low), int(high))))
+                results += self._visit(_canonical(block), int(low))
         return results
+
+    def _visit(self, block: Block, top: int) -> Iterator[Any]:
+        if self.row_scale is not None:
+            block = _canonical(scaled_rows(block, self.row_scale[top : top + block.shape[0]]))
+        if self.offset is None:
+            yield self.func(block, slice(top, top + block.shape[0]))
+            return
+        for piece in dense_pieces(block):
+            rows, top = slice(top, top + len(piece)), top + len(piece)
+            piece -= self.offset.factors[rows] @ self.offset.effects
+            yield self.func(_canonical(piece), rows)
 
     def _select(self, block: Any, rows: Ints) -> Any:
         if not np.array_equal(rows, np.arange(block.shape[0])):
@@ -181,6 +234,21 @@ def densify(block: Block) -> Floats:
     if sparse.issparse(block):
         return block.astype(np.float64).toarray()
     return np.array(block, dtype=np.float64)
+
+
+def scaled_rows(block: Block, factors: Floats) -> Any:
+    """Multiply each row by its factor, in float64, keeping a sparse block sparse."""
+    if not sparse.issparse(block):
+        return block * factors[:, None]
+    values = block.data * np.repeat(factors, np.diff(block.indptr))
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+
+
+def dense_pieces(block: Block) -> Iterator[Floats]:
+    """Yield a block as writable float64 arrays, a few rows at a time."""
+    height = max(1, _DENSE_VALUES // max(block.shape[1], 1))
+    for top in parallel.steps(range(0, block.shape[0], height)):
+        yield densify(slice_rows(block, top, top + height))
 
 
 def stack(blocks: Iterable[Block]) -> Any:

@@ -1,23 +1,32 @@
-"""Products over a few genes. Rows are centred explicitly, so that large means do not cancel."""
+"""Products with a matrix. Dense rows are centred explicitly, so that large means do not cancel."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from genesieve._core import memory, parallel
-from genesieve._core.matrix.blocks import Block, Matrix, densify
+from genesieve._core.matrix.blocks import Block, Matrix, dense_pieces
 from genesieve._core.matrix.moments import scan
-from genesieve._core.matrix.sources import slice_rows
 from genesieve._core.types import Floats
 
-_DENSE_VALUES = 2**21
+
+def cross(matrix: Matrix, columns: Floats) -> Floats:
+    """Compute ``columns.T @ X`` in one pass, for a few `columns` with a row for each sample."""
+    total = sum(matrix.stored.map_blocks(partial(_cross_block, columns), "Adjusting"))
+    if matrix.offset is not None:
+        total = total - columns.T @ matrix.offset.factors @ matrix.offset.effects
+    return np.ascontiguousarray(total)
 
 
-def dense_pieces(block: Block) -> Iterator[Floats]:
-    """Yield a block as writable float64 arrays, a few rows at a time."""
-    height = max(1, _DENSE_VALUES // max(block.shape[1], 1))
-    for top in parallel.steps(range(0, block.shape[0], height)):
-        yield densify(slice_rows(block, top, top + height))
+def _cross_block(columns: Floats, block: Block, rows: slice) -> Floats:
+    if sparse.issparse(block):
+        return (block.T @ columns[rows]).T
+    total, top = np.zeros((columns.shape[1], block.shape[1])), rows.start
+    for piece in dense_pieces(block):
+        total += columns[top : top + len(piece)].T @ piece
+        top += len(piece)
+    return total
 
 
 def project(matrix: Matrix, centre: Floats, weights: Floats) -> Floats:

@@ -13,10 +13,10 @@ from scipy import sparse
 
 from genesieve._core import memory, parallel
 from genesieve._core.jit import kernel
-from genesieve._core.matrix.blocks import Block, Matrix
+from genesieve._core.matrix.blocks import Block, Matrix, dense_pieces
 from genesieve._core.matrix.gram import TILE_ROWS, Gram, HeldGram, R, TileVisitor, mirrored, tiles
 from genesieve._core.matrix.moments import Moments
-from genesieve._core.matrix.products import dense_pieces
+from genesieve._core.matrix.products import cross
 from genesieve._core.types import Floats, Ints
 
 _SPARSE_BELOW = 0.2  # the share of nonzeros at which BLAS overtakes the sparse kernel
@@ -39,7 +39,16 @@ class StreamedGram(Gram):
 
     def __init__(self, matrix: Matrix, moments: Moments, scale: bool) -> None:
         super().__init__(moments, scale)
-        self._matrix, self._mean = matrix, moments.mean
+        self._matrix, self._mean = matrix.stored, moments.mean
+        # Passes read the stored values X. For an offset ZB, with Z centred, the adjusted values
+        # have the products X'X - B'D - D'B, where D = Z'X - Z'ZB / 2. That is X'X - left' right.
+        self._left = self._right = np.empty((0, self.size))
+        if matrix.offset is not None:
+            centre, b = matrix.offset.factors.mean(axis=0), matrix.offset.effects
+            z = matrix.offset.factors - centre
+            d = cross(matrix.stored, z) - z.T @ z @ b / 2
+            self._left, self._right = np.vstack([b, d]), np.vstack([d, b])
+            self._mean = self._mean + centre @ b
         # Sparse genes are centred afterwards: X'X - n mm'. That cancels only where the mean dwarfs
         # the spread. Such a gene has next to no zeros, so it costs nothing to centre it first.
         self._shift = np.where(self._mean**2 > 100 * moments.variance, self._mean, 0)
@@ -74,7 +83,8 @@ class StreamedGram(Gram):
             visit = partial(_sparse_times, self._shift, self._mean - self._shift, weighted)
         else:
             visit = partial(_dense_times, self._mean, weighted)
-        return sum(self._matrix.map_blocks(visit)) * self._weights[:, None]
+        products = sum(self._matrix.map_blocks(visit)) - self._left.T @ (self._right @ weighted)
+        return products * self._weights[:, None]
 
     def map_tiles(self, visit: TileVisitor[R], error: float) -> Iterator[R]:
         """Make a pass for each stripe. Stripes are larger where passes are dear."""
@@ -115,6 +125,10 @@ class StreamedGram(Gram):
                     add = partial(_add_dense_products, out, piece - mean)
                     list(parallel.imap(add, tiles(0, height, len(genes))))
             offset = np.zeros(len(genes))
+        if len(self._left):
+            left, right = self._left[:, genes[:height]], self._right[:, genes]
+            for top in range(0, height, TILE_ROWS):
+                out[top : top + TILE_ROWS] -= left[:, top : top + TILE_ROWS].T @ right
         for i, row in enumerate(out):
             row -= self.n_samples * offset[i] * offset
             row *= weights[i] * weights

@@ -6,8 +6,9 @@ import numpy as np
 
 from genesieve._core import memory, parallel
 from genesieve._core.classifier import ROWS_PER_CLASS, Classifier
+from genesieve._core.design import Design
 from genesieve._core.matrix import Block, Matrix, Moments
-from genesieve._core.resampling import Cohort, Draw
+from genesieve._core.resampling import Draw, bootstraps, thin, with_held_out
 from genesieve._core.rfe.markers import clear_markers, serve_every_class
 from genesieve._core.rfe.members import Shared, relative_to
 from genesieve._core.rfe.settings import (
@@ -29,7 +30,7 @@ class Problem:
     matrix: Matrix
     moments: Moments
     """By class."""
-    cohort: Cohort
+    design: Design
     reference: int | None = None
     """The class that each other is compared with; by default all pairs are compared."""
     include: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
@@ -78,32 +79,32 @@ class Ensemble:
     def classifier(self, panel: Ints, rng: np.random.Generator) -> Classifier:
         """Train on the genes of `panel`: with a numeric `C` the SVM that was asked for."""
         settings, moments = self.settings, self.problem.moments
-        cohort = self.problem.cohort.select(self.rows)
-        rows = cohort.thin(np.arange(len(self.rows)), ROWS_PER_CLASS, rng)
+        design = self.problem.design.select(self.rows)
+        rows = thin(design, np.arange(len(self.rows)), ROWS_PER_CLASS, rng)
         by_gene = np.argsort(self.candidates)
         block = self.block[:, by_gene[self.candidates[by_gene].searchsorted(panel)]][rows]
         totals = settings.class_totals(moments.counts, len(rows))
         if settings.cost is None:
             scaling = z_scores(moments).select(panel)
-            return Classifier.fit(block, cohort.classes[rows], scaling, class_totals=totals)
+            return Classifier.fit(block, design.classes[rows], scaling, class_totals=totals)
         scaling = settings.scaling(moments).select(panel)
-        return Classifier.fit(block, cohort.classes[rows], scaling, totals, settings.cost)
+        return Classifier.fit(block, design.classes[rows], scaling, totals, settings.cost)
 
 
 def run(problem: Problem, settings: Settings, n_genes: int, rng: np.random.Generator) -> Ensemble:
     """Run the members, for panels of up to `n_genes`. Reads the matrix once."""
-    cohort, moments = problem.cohort, problem.moments
-    scaling, models = settings.scaling(moments), contrasts(cohort.n_classes, problem.reference)
+    design, moments = problem.design, problem.moments
+    scaling, models = settings.scaling(moments), contrasts(design.n_classes, problem.reference)
     means = moments.means / scaling.spread
     markers = clear_markers(means, problem.reference)
     candidates, others = _shortlist(problem, settings, n_genes, means, models, markers)
     memory.require(
-        16 * settings.n_bootstraps * (len(candidates) + min(len(cohort.classes), 10**4)),
+        16 * settings.n_bootstraps * (len(candidates) + min(len(design.classes), 10**4)),
         f"An ensemble of {settings.n_bootstraps:,} members",
         "Lower n_bootstraps.",
     )
 
-    draws, rows = _draws(cohort, settings, rng)
+    draws, rows = _draws(design, settings, rng)
     block = problem.matrix.select(rows, candidates).load()
     scaling = scaling.select(candidates)
     overlap = len(rows) <= 3 * len(draws[0].rows) and suits_gram(block)
@@ -112,8 +113,8 @@ def run(problem: Problem, settings: Settings, n_genes: int, rng: np.random.Gener
         Dense.of(block, scaling) if overlap else None,
         scaling,
         z_scores(moments).select(candidates),
-        cohort.classes[rows],
-        cohort.counts,
+        design.classes[rows],
+        design.counts,
         models,
         len(problem.include),
         settings,
@@ -152,17 +153,17 @@ def _shortlist(
     return np.concatenate([problem.include, np.flatnonzero(stays)]), others
 
 
-def _draws(cohort: Cohort, settings: Settings, rng: np.random.Generator) -> tuple[list[Draw], Ints]:
+def _draws(design: Design, settings: Settings, rng: np.random.Generator) -> tuple[list[Draw], Ints]:
     """Draw each member's samples, as positions among the rows that must be read; and those rows."""
-    every = np.arange(len(cohort.classes))
+    every = np.arange(len(design.classes))
     if settings.n_bootstraps == 0:
         return [Draw.of(every)], every
-    cap = rows_per_class(cohort.n_classes)
-    draws = cohort.bootstraps(settings.n_bootstraps, cap, rng)
+    cap = rows_per_class(design.n_classes)
+    draws = bootstraps(design, settings.n_bootstraps, cap, rng)
     if settings.weighted:
-        draws = [cohort.with_held_out(draw, cap, rng) for draw in draws]
-    if cohort.counts.max() <= ROWS_PER_CLASS:
+        draws = [with_held_out(design, draw, cap, rng) for draw in draws]
+    if design.counts.max() <= ROWS_PER_CLASS:
         return draws, every
     needed = [rows for draw in draws for rows in (draw.rows, draw.held_out)]
-    rows = np.unique(np.concatenate([cohort.thin(every, ROWS_PER_CLASS, rng), *needed]))
+    rows = np.unique(np.concatenate([thin(design, every, ROWS_PER_CLASS, rng), *needed]))
     return [relative_to(draw, rows) for draw in draws], rows

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from genesieve._core import parallel
+from genesieve._core.design import Design
 from genesieve._core.matrix import Block, Matrix
-from genesieve._core.resampling import Cohort
+from genesieve._core.resampling import thin
 from genesieve._core.stability import statistics
 from genesieve._core.stability.trials import Experiment, Kind, Outcome, Trial
 from genesieve._core.types import Ints
@@ -16,12 +17,12 @@ from genesieve._core.types import Ints
 _MOST_ROWS = 5000
 
 
-def load_pool(matrix: Matrix, cohort: Cohort, rng: np.random.Generator) -> tuple[Block, Cohort]:
+def load_pool(matrix: Matrix, design: Design, rng: np.random.Generator) -> tuple[Block, Design]:
     """Read the rows that the trials share. In an atlas, thin the common classes at random."""
     rows = np.arange(matrix.shape[0])
     if len(rows) > _MOST_ROWS:
-        rows = cohort.thin(rows, max(200, _MOST_ROWS // cohort.n_classes), rng)
-    return matrix.select(rows).load(), cohort.select(rows)
+        rows = thin(design, rows, max(200, _MOST_ROWS // design.n_classes), rng)
+    return matrix.select(rows).load(), design.select(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Assessment:
     ) -> "Assessment":
         """Run the subsamples, and up to half as many trials of each control."""
         # The more independent samples a trial has, the fewer trials it takes to settle a control.
-        pairs = max(2, min(-(-n_subsamples // 4), 2000 // experiment.cohort.n_donors))
+        pairs = max(2, min(-(-n_subsamples // 4), 2000 // experiment.design.n_donors))
         seeds = iter(rng.integers(2**63, size=n_subsamples + 2 * pairs).tolist())
         trials = [Trial("subsample", next(seeds)) for _ in range(n_subsamples)]
         outcomes: dict[Kind, list[Outcome]] = {"subsample": [], "shuffled": [], "halves": []}
@@ -62,7 +63,7 @@ class Assessment:
 
     def summary(self, name: str) -> Iterator[dict[str, Any]]:
         """Describe one selector at each size."""
-        sizes, donors = self.experiment.sizes, self.experiment.cohort.donor_counts
+        sizes, donors = self.experiment.sizes, self.experiment.design.donor_counts
         share = float(np.mean([outcome.test_share for outcome in self.outcomes["subsample"]]))
         real, null = (
             np.array([outcome.accuracy[name] for outcome in self.outcomes[kind]])

@@ -124,7 +124,7 @@ def custom(name: str, given: Any) -> Selector:
 
 
 def _by_function(name: str, function: Callable[..., Any], training: Training) -> list[Ints]:
-    scores = function(training.copy_of_values(), training.problem.cohort.classes.copy())
+    scores = function(training.copy_of_values(), training.problem.design.classes.copy())
     # scikit-learn's score functions return p-values too.
     return training.nested(_order(name, scores[0] if type(scores) is tuple else scores, training))
 
@@ -132,14 +132,14 @@ def _by_function(name: str, function: Callable[..., Any], training: Training) ->
 def _by_estimator(name: str, estimator: Any, training: Training) -> list[Ints]:
     from sklearn.base import clone
 
-    cohort, parameters = training.problem.cohort, estimator.get_params()
+    design, parameters = training.problem.design, estimator.get_params()
     seeds = [key for key, v in parameters.items() if key.endswith("random_state") and v is None]
-    takes_donors = cohort.donors is not None and "groups" in signature(estimator.fit).parameters
+    takes_donors = design.donors is not None and "groups" in signature(estimator.fit).parameters
 
     def fit(**changes: Any) -> Any:
         model = clone(estimator).set_params(**dict.fromkeys(seeds, training.seed), **changes)
-        extra = {"groups": cohort.donors} if takes_donors else {}
-        return model.fit(training.copy_of_values(), cohort.classes.copy(), **extra)
+        extra = {"groups": design.donors} if takes_donors else {}
+        return model.fit(training.copy_of_values(), design.classes.copy(), **extra)
 
     size_parameter = next((key for key in _SIZE_PARAMETERS if key in parameters), None)
     if size_parameter and "score_func" not in parameters and hasattr(estimator, "get_support"):

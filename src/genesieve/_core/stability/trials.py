@@ -13,8 +13,9 @@ from genesieve._core.classifier import (
     area_under_curve,
     balanced_rate,
 )
+from genesieve._core.design import Design
 from genesieve._core.matrix import Block, Matrix, scan
-from genesieve._core.resampling import Cohort
+from genesieve._core.resampling import shuffled, split, thin
 from genesieve._core.rfe.ensemble import Problem
 from genesieve._core.rfe.settings import Settings, z_scores
 from genesieve._core.stability.selectors import EnsembleSelector, Selector, Training
@@ -50,7 +51,7 @@ class Experiment:
     """What all trials need. It is read by every thread, or sent once to a cluster."""
 
     block: Block
-    cohort: Cohort
+    design: Design
     reference: int | None
     selectors: Mapping[str, Selector]
     settings: Settings
@@ -66,34 +67,34 @@ class Experiment:
 
     def run(self, trial: Trial) -> Outcome:
         """Split, select and test. Nothing is learnt from a row outside `train`."""
-        cohort, train, test, rng = self._split(trial)
-        training = self._training(cohort, train, int(rng.integers(2**31)))
+        design, train, test, rng = self._split(trial)
+        training = self._training(design, train, int(rng.integers(2**31)))
         columns = training.problem.matrix.columns
-        taught = cohort.thin(train, ROWS_PER_CLASS, rng)
+        taught = thin(design, train, ROWS_PER_CLASS, rng)
         panels, accuracy, growth = {}, {}, {}
         for name, selector in parallel.steps(self.selectors.items()):
             chosen = selector(training)
             panels[name] = columns[np.concatenate(chosen)]
             if trial.kind != "halves":
-                accuracy[name] = self._test(training, chosen, cohort.classes, taught, test)
+                accuracy[name] = self._test(training, chosen, design.classes, taught, test)
             if trial.kind == "subsample" and isinstance(selector, EnsembleSelector):
                 early = [np.concatenate(selector(training, n)) for n in self.member_counts]
                 growth[name] = columns[np.array(early)]
         converged = all(members.converged for members in training.ensembles.values())
-        share = cohort.count_donors(test) / cohort.n_donors
+        share = len(np.unique(design.units[test])) / design.n_donors
         return Outcome(panels, accuracy, growth, share, converged)
 
-    def _split(self, trial: Trial) -> tuple[Cohort, Ints, Ints, np.random.Generator]:
+    def _split(self, trial: Trial) -> tuple[Design, Ints, Ints, np.random.Generator]:
         of_pair = np.random.default_rng([trial.seed, 2])
         own = np.random.default_rng([trial.seed, trial.part])
         if trial.kind == "halves":
-            halves = self.cohort.split(0.5, of_pair, both_complete=True)
-            return self.cohort, halves[trial.part], halves[1 - trial.part], own
-        cohort = self.cohort.shuffled(of_pair) if trial.kind == "shuffled" else self.cohort
-        return cohort, *cohort.split(self.train_size, own), own
+            halves = split(self.design, 0.5, of_pair, both_complete=True)
+            return self.design, halves[trial.part], halves[1 - trial.part], own
+        design = shuffled(self.design, of_pair) if trial.kind == "shuffled" else self.design
+        return design, *split(design, self.train_size, own), own
 
-    def _training(self, cohort: Cohort, rows: Ints, seed: int) -> Training:
-        values, own = Matrix.of(self.block).select(rows), cohort.select(rows)
+    def _training(self, design: Design, rows: Ints, seed: int) -> Training:
+        values, own = Matrix.of(self.block).select(rows), design.select(rows)
         moments = scan(values, own.classes)
         varies = moments.varies
         if varies.sum() < self.sizes[-1]:

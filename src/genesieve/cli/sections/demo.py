@@ -6,12 +6,12 @@ import scanpy as sc
 from anndata import AnnData
 
 from genesieve import get, tl
-from genesieve.cli import _analyses
-from genesieve.cli._job import Job, Plan
+from genesieve.cli._job import Job, Outputs
+from genesieve.cli.sections import markers, modules, select, stability
 
 _MIXTURES = "mixtures.h5ad"
-_PLANS = _analyses.SELECT, _analyses.STABILITY, _analyses.MODULES, _analyses.MARKERS
-DEMO = Plan("Demo on blood cells", (*(file for plan in _PLANS for file in plan.files), _MIXTURES))
+_FILES = (file for part in (select, stability, modules, markers) for file in part.OUTPUTS.files)
+OUTPUTS = Outputs("Demo on blood cells", (*_FILES, _MIXTURES))
 
 # Textbook markers. The last two genes of each list are wrong on purpose.
 _PRIORS = {
@@ -36,14 +36,12 @@ def run(job: Job) -> None:
     job.say(job.report.data[0])
 
     groups = ["CD14+ Monocyte", "Dendritic"]
-    _analyses.select(job, cells, "cell_type", groups=groups)
-    _analyses.stability(
-        job, cells, "cell_type", groups=groups, sizes=(2, 5, 10, 20, 50), n_subsamples=20
-    )
-    _analyses.modules(job, cells)
+    select.add(job, cells, "cell_type", groups=groups)
+    stability.add(job, cells, "cell_type", groups=groups, sizes=(2, 5, 10, 20, 50), n_subsamples=20)
+    modules.add(job, cells)
 
     mixtures = _mix(cells, np.random.default_rng(job.running.seed))
-    _analyses.markers(job, mixtures, _PRIORS)
+    markers.add(job, mixtures, _PRIORS)
     tl.abundance(mixtures, _PRIORS, key_added="prior_abundance", **job.shared)
     before, after = (
         get.abundance_df(mixtures, key=key)

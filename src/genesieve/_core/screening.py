@@ -1,0 +1,81 @@
+"""Checks of the values themselves: raw counts, and samples that resemble no other."""
+
+from functools import partial
+
+import numpy as np
+
+from genesieve._core.design import Design
+from genesieve._core.matrix import Block, Matrix, Moments, dense_pieces
+from genesieve._core.types import Bools, Floats, Ints
+
+HIGHEST_LOG = 30
+"""No expression reaches this on a log scale."""
+
+_COUNT_ROWS = 100
+_WHOLE_SHARE = 0.2  # rounding to one decimal makes a tenth of the values whole
+
+_OUTLIER_GENES = 1000
+_OUTLYING = 8.0  # times the median sample's squared distance from the mean
+_LEAST_LEVERAGE = 0.01  # a sample's share of the variance, below which it cannot shape a result
+_MOST_OUTLIERS = 0.1  # more than this share of the samples are a population, not mishaps
+
+
+def spaced(count: int, most: int) -> Ints:
+    """Pick at most `most` of `count` positions, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+
+
+def are_raw_counts(matrix: Matrix, moments: Moments) -> bool:
+    """Whether the values are counts of reads, whole or as estimated by Salmon or RSEM.
+
+    Logs are told apart by their `moments`, without reading any value.
+    """
+    finite = np.isfinite(moments.squares).all(axis=0)
+    low, high = moments.low[finite], moments.high[finite]
+    linear = high.max(initial=0) > HIGHEST_LOG
+    if not finite.any() or low.min() < 0 or not (linear or np.all(high == np.rint(high))):
+        return False
+    rows = spaced(matrix.shape[0] if matrix.in_memory else min(matrix.shape[0], 4096), _COUNT_ROWS)
+    values = matrix.select(rows, finite).to_dense()
+    nonzero, totals = values[values > 0], values.sum(axis=1)
+    whole = np.mean(nonzero == np.rint(nonzero)) if nonzero.size else 0.0
+    shallow, deep = np.quantile(totals, [0.02, 0.98])
+    # If genes varied independently, the variance of the totals would be the sum of theirs.
+    depth = deep / max(shallow, 1) if totals.var() > 2 * values.var(axis=0).sum() else 1.0
+
+    # Genotypes and peak calls are whole too, and so are array intensities cut off at a floor.
+    if high.max() <= 2 or (low.min() > 1 and np.mean(low == low.min()) > 0.05):
+        return bool(whole == 1 and depth > 1.4)
+    if whole >= (_WHOLE_SHARE if linear else 1):
+        return True
+    # Estimates with hardly a whole number among them show by their depth, given enough genes.
+    return bool(linear and low.min() == 0 and len(low) >= 1000 and depth > 2.5)
+
+
+def outlying_rows(matrix: Matrix, moments: Moments, design: Design) -> Bools:
+    """Mark the few samples that lie far from all others, over the genes that most samples express.
+
+    One that was left unlogged or has its genes scrambled does. A class or batch that lies far
+    from the others as a whole is not marked.
+    """
+    n = matrix.shape[0]
+    common = np.flatnonzero(moments.varies & (2 * moments.detected.sum(axis=0) > n))
+    genes, outlying = common[spaced(len(common), _OUTLIER_GENES)], np.zeros(n, dtype=bool)
+    if n < 8 or len(genes) < 50:  # in a few genes, ordinary samples stand out by chance
+        return outlying
+    own = moments.select(genes)
+    weights = 1 / (own.variance * (n - 1) * len(genes))
+    if np.maximum(own.high - own.mean, own.mean - own.low) ** 2 @ weights < _LEAST_LEVERAGE:
+        return outlying  # not even a sample with every gene's extreme would count
+    visit = partial(_leverages, own.mean, weights)
+    leverage = np.concatenate(list(matrix.select(columns=genes).map_blocks(visit)))
+    outlying = leverage > max(_OUTLYING * float(np.median(leverage)), _LEAST_LEVERAGE)
+    for codes in (design.classes, design.batches):
+        if codes is not None:
+            marked = np.bincount(codes, outlying)
+            outlying &= ~((marked > 1) & (2 * marked > np.bincount(codes)))[codes]
+    return outlying if outlying.sum() <= max(1, _MOST_OUTLIERS * n) else np.zeros_like(outlying)
+
+
+def _leverages(mean: Floats, weights: Floats, block: Block, _: slice) -> Floats:
+    return np.concatenate([(piece - mean) ** 2 @ weights for piece in dense_pieces(block)])

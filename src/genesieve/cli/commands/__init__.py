@@ -1,0 +1,1 @@
+"""The commands and their options. They import nothing heavy until they run."""

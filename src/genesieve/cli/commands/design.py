@@ -1,0 +1,3 @@
+"""``genesieve design``."""
+
+COMMANDS = ()

@@ -1,0 +1,1 @@
+"""What each command does: run the tools, and turn their results into a section of the report."""
