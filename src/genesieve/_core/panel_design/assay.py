@@ -1,0 +1,77 @@
+"""What an assay asks of its genes beside accuracy: few transcripts, and clear signals."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from genesieve._core.matrix import Block, Matrix, Moments
+from genesieve._core.types import Floats, Ints
+
+_HIGHEST_LOG = 40  # no logarithm of an expression is larger
+
+
+@dataclass(frozen=True, eq=False)
+class Assay:
+    """The wishes and limits of the user. Limits are on means within a type, on a linear scale."""
+
+    weights: Floats | None = None
+    """Of the types."""
+    max_expression: float | None = None
+    max_total: float | None = None
+    prefer_on_off: bool = False
+    log_base: float = np.e
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether expression is limited."""
+        return self.max_expression is not None or self.max_total is not None
+
+
+def linear_means(
+    matrix: Matrix, moments: Moments, classes: Ints, base: float, genes: Ints
+) -> Floats:
+    """Average ``base ** x - 1`` for `genes` in each type, or x where the values are no logarithms.
+
+    Gives NaN if there are negative values, whose scale cannot be known.
+    """
+    if moments.low.min() < 0:
+        return np.full((len(moments.counts), len(genes)), np.nan)
+    if moments.high.max() > _HIGHEST_LOG:
+        return moments.means[:, genes]
+    sums = partial(_unlogged_sums, classes, len(moments.counts), float(np.log(base)))
+    total = np.zeros((len(moments.counts), len(genes)))
+    for part in matrix.select(columns=genes).map_blocks(sums, "Summing expression"):
+        total += part
+    return total / moments.counts[:, None]
+
+
+def _unlogged_sums(
+    classes: Ints, n_types: int, log_base: float, block: Block, rows: slice
+) -> Floats:
+    n = block.shape[0]
+    members = sparse.csr_array((np.ones(n), (classes[rows], np.arange(n))), (n_types, n))
+    logs = block.astype(np.float64) * log_base
+    return (members @ logs.expm1()).toarray() if sparse.issparse(logs) else members @ np.expm1(logs)
+
+
+def on_off(moments: Moments) -> Floats:
+    """Return the share of the variance in each gene's detection that the type explains.
+
+    It is 1 for a gene found in all cells of some types and in no others, and 0 for one that is
+    found as often in every type, whatever its level.
+    """
+    rates = moments.detected / moments.counts[:, None]
+    mean = rates.mean(axis=0)
+    return rates.var(axis=0) / np.maximum(mean * (1 - mean), 1e-300)
+
+
+def thrift(expression: Floats, room: Floats, size: int) -> Floats:
+    """Return 1 / price, where a gene costs a place in the panel and a share of the `room` left.
+
+    The final size is unknown, as panels are nested. The places still to come are therefore
+    reckoned as one for each type and one for each of the `size` genes so far.
+    """
+    share = (expression / np.maximum(room, 1e-100)[:, None]).max(axis=0)
+    return 1 / (1 + (len(room) + size) * share)

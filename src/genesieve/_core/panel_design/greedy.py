@@ -1,0 +1,194 @@
+"""Forward selection of the gene that most lowers the confusion between pairs of cell types.
+
+A panel puts two types k and l at a squared distance D_kl. Normal cells would then be confused at
+a rate of at most exp(-D_kl / 8) (Bhattacharyya's bound). The loss is
+
+    sum_k weight_k log(1 + sum_l exp(-D_kl / TEMPERATURE)),
+
+taken for two distances: Mahalanobis's, which a trained linear classifier sees, and the one along
+the line between the two means, which is all that neighbours and clusters see. Each step adds the
+gene that most lowers the product of the two losses. No step looks at the size of the panel.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genesieve._core import parallel
+from genesieve._core.jit import kernel
+from genesieve._core.panel_design.assay import thrift
+from genesieve._core.panel_design.candidates import Candidates
+from genesieve._core.types import Bools, Floats, Ints
+
+TEMPERATURE = 12.0
+"""The bound's 8, raised by half because counts have longer tails than the normal."""
+_SHRINKAGE = 0.5  # of the correlations towards 0
+_SETTLED = 1e-4  # a pair with this share of the worst confusion is held constant
+_TILE = 256  # candidates scored at once
+_PAIRS_PER_STEP = 2000  # with n times as many pairs, every n-th step scores all candidates
+
+
+class GrowingPanel:
+    """The distances between types, and what each candidate would add to them.
+
+    A candidate adds to Mahalanobis's distance the square of its difference in means, after
+    regression on the panel, over its residual variance: a step of Cholesky's factorisation.
+    With squared differences s and variances v, the other distance is
+    (sum s)^2 / sum (s v + v^2).
+    """
+
+    def __init__(self, candidates: Candidates, weights: Floats) -> None:
+        self.candidates, self.weights = candidates, weights
+        self.first, self.second = np.triu_indices(len(weights), 1)
+        self.matters: Bools = weights[self.first] + weights[self.second] > 0
+        self.mahalanobis, self.signal, self.spread = np.zeros((3, len(self.first)))
+        self.variance = candidates.variance / np.median(candidates.variance)
+        self.residual = candidates.means.copy()
+        self.residual_variance = np.ones(len(self.variance))
+        self.factor = np.empty((len(self.variance),) * 2, dtype=np.float32)
+        self.size = 0
+
+    def add(self, gene: int) -> None:
+        """Put a candidate into the panel."""
+        candidates, variance = self.candidates, self.variance[gene]
+        left, means = self.residual_variance[gene], self.residual[:, gene]
+        self.mahalanobis = self.mahalanobis + self._squares(means, gene) / left
+        signal = self._squares(candidates.means[:, gene], gene) * variance
+        self.signal += signal
+        self.spread += (signal + variance) * variance
+
+        before = self.factor[: self.size]
+        row = (1 - _SHRINKAGE) * candidates.correlation[gene] - before[:, gene] @ before
+        row /= np.sqrt(left)
+        row[gene] = 0
+        self.factor[self.size] = row
+        self.size += 1
+        self.residual -= np.outer(means / np.float32(np.sqrt(left)), row)
+        self.residual_variance -= row**2
+
+    def _squares(self, means: NDArray[np.float32], gene: int) -> Floats:
+        noise = self.candidates.noise[:, gene]
+        squares = (means[self.first] - means[self.second]) ** 2
+        return np.maximum(squares - noise[self.first] - noise[self.second], 0).astype(np.float64)
+
+    def _by_type(self, of_pairs: Floats) -> Floats:
+        n = len(self.weights)
+        return np.bincount(self.first, of_pairs, n) + np.bincount(self.second, of_pairs, n)
+
+    def separation(self) -> Floats:
+        """Return each type's 1 / (1 + confusion), which rises from 1 / types to 1."""
+        return 1 / (1 + self._by_type(np.exp(-self.mahalanobis / TEMPERATURE)))
+
+    def gains(self, genes: Ints) -> Floats:
+        """Return the fall in the logarithm of the product of the losses that each gene brings."""
+        along_means = self.signal**2 / np.maximum(self.spread, 1e-300)
+        exponents = np.array([self.mahalanobis, along_means]) / TEMPERATURE
+        exponents[:, ~self.matters] = np.inf
+        # Confusions are kept relative to the worst, which may underflow. Where that is tiny the
+        # loss is linear in them, so that their common scale has no effect.
+        least = exponents.min(axis=1, keepdims=True)
+        confusion, scale = np.exp(least - exponents), np.exp(-np.minimum(least, 30))[:, :, None]
+        live = confusion.max(axis=0) > _SETTLED
+        now, settled = (
+            np.array([self._by_type(row) for row in part])[:, :, None]
+            for part in (confusion, confusion * ~live)
+        )
+        pairs = (self.first[live], self.second[live])
+        state = np.array([*confusion, self.signal, self.spread, along_means], dtype=np.float32)
+        state = np.ascontiguousarray(state[:, live].T)
+
+        def log_loss(by_type: Floats) -> Floats:
+            return np.log(self.weights @ np.log1p(scale * by_type)).sum(axis=0)
+
+        def score(tile: Ints) -> Floats:
+            by_gene = (self.residual, self.candidates.means, self.candidates.noise)
+            residual, means, noise = (array.take(tile, axis=1) for array in by_gene)
+            precision = (1 / self.residual_variance[tile]).astype(np.float32)
+            variance = self.variance[tile].astype(np.float32)
+            after = _confusions(*pairs, state, residual, means, noise, precision, variance)
+            return log_loss(after + settled)
+
+        tiles = [genes[at : at + _TILE] for at in range(0, len(genes), _TILE)]
+        return log_loss(now) - np.concatenate(list(parallel.imap(score, tiles)))
+
+
+def forward(
+    panel: GrowingPanel,
+    n_included: int,
+    appeal: Floats,
+    expression: Floats | None,
+    max_total: float | None,
+) -> Iterator[int]:
+    """Add and yield the first `n_included` candidates, then always the best, while any is left.
+
+    A candidate's gain is multiplied by its `appeal` and, if each type's `expression` is to stay
+    within `max_total`, by its `thrift`.
+    """
+    free, gains = np.ones(len(appeal), dtype=bool), np.zeros(len(appeal))
+    room = np.full(len(panel.weights), max_total or np.inf)
+    interval = -(-len(panel.first) // _PAIRS_PER_STEP)
+    for size in parallel.steps(count()):
+        gene, factor = size, appeal
+        if size >= n_included:
+            if expression is not None and max_total is not None:
+                free &= (expression <= room[:, None]).all(axis=0)
+                factor = appeal * thrift(expression, room, size)
+            scored = np.flatnonzero(free)
+            if not len(scored):
+                return
+            if (size - n_included) % interval:
+                scored = np.sort(scored[np.argsort(-gains[scored], kind="stable")[:_TILE]])
+            raw = panel.gains(scored)
+            gains[scored] = np.where(raw > 0, raw * factor[scored], raw)
+            gene = int(scored[gains[scored].argmax()])
+        panel.add(gene)
+        free[gene] = False
+        room -= 0 if expression is None else expression[:, gene]
+        yield gene
+
+
+@kernel(reorder_sums=True)
+def _confusions(
+    first: Ints,
+    second: Ints,
+    state: NDArray[np.float32],
+    residual: NDArray[np.float32],
+    means: NDArray[np.float32],
+    noise: NDArray[np.float32],
+    precision: NDArray[np.float32],
+    variance: NDArray[np.float32],
+) -> NDArray[np.float32]:
+    # For both distances, each type's summed confusion if each candidate were added.
+    n_types, n = means.shape
+    out = np.zeros((2, n_types, n), dtype=np.float32)
+    linear, plain = np.empty(n, dtype=np.float32), np.empty(n, dtype=np.float32)
+    zero = np.float32(0)
+    for pair in range(first.size):
+        k, m = first[pair], second[pair]
+        now_linear, now_plain = state[pair, 0], state[pair, 1]
+        signal, spread, distance = state[pair, 2], state[pair, 3], state[pair, 4]
+        for j in range(n):
+            chance, v = noise[k, j] + noise[m, j], variance[j]
+            left, whole = residual[k, j] - residual[m, j], means[k, j] - means[m, j]
+            linear[j] = now_linear * _decay(max(left * left - chance, zero) * precision[j])
+            added = max(whole * whole - chance, zero) * v
+            total = signal + added
+            plain[j] = now_plain * _decay(total * total / (spread + (added + v) * v) - distance)
+        for side in (k, m):
+            for j in range(n):
+                out[0, side, j] += linear[j]
+            for j in range(n):
+                out[1, side, j] += plain[j]
+    return out
+
+
+@kernel(reorder_sums=True)
+def _decay(distance: np.float32) -> np.float32:
+    # exp(-x) as (1 - x / 64)^64, which unlike exp is vectorised. The limits keep it in range.
+    x = distance * np.float32(1 / (64 * TEMPERATURE))
+    y = np.float32(1) - min(max(x, np.float32(-0.5)), np.float32(0.5))
+    for _ in range(6):
+        y *= y
+    return y
