@@ -15,7 +15,7 @@ from genesieve._core.classifier import (
 )
 from genesieve._core.design import Design
 from genesieve._core.matrix import Block, Matrix, scan
-from genesieve._core.resampling import shuffled, split, thin
+from genesieve._core.resampling import shuffled, splits, thin
 from genesieve._core.rfe.ensemble import Problem
 from genesieve._core.rfe.settings import Settings, z_scores
 from genesieve._core.stability.selectors import EnsembleSelector, Selector, Training
@@ -88,10 +88,10 @@ class Experiment:
         of_pair = np.random.default_rng([trial.seed, 2])
         own = np.random.default_rng([trial.seed, trial.part])
         if trial.kind == "halves":
-            halves = split(self.design, 0.5, of_pair, both_complete=True)
+            halves = next(splits(self.design, 0.5, of_pair, both_complete=True))
             return self.design, halves[trial.part], halves[1 - trial.part], own
         design = shuffled(self.design, of_pair) if trial.kind == "shuffled" else self.design
-        return design, *split(design, self.train_size, own), own
+        return design, *next(splits(design, self.train_size, own)), own
 
     def _training(self, design: Design, rows: Ints, seed: int) -> Training:
         values, own = Matrix.of(self.block).select(rows), design.select(rows)
