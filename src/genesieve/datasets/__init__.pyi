@@ -1,11 +1,13 @@
 from ._real import blood_sdy420 as blood_sdy420
 from ._real import brain_darmanis as brain_darmanis
 from ._real import brain_markers as brain_markers
+from ._real import cohorts_tb as cohorts_tb
 from ._real import colon_alon as colon_alon
 from ._real import kang_ifnb as kang_ifnb
 from ._real import leukemia_golub as leukemia_golub
 from ._real import lymphoma_alizadeh as lymphoma_alizadeh
 from ._real import lymphoma_shipp as lymphoma_shipp
+from ._real import marrow_paul as marrow_paul
 from ._real import pbmc3k as pbmc3k
 from ._real import pbmc_sorted_zheng as pbmc_sorted_zheng
 from ._real import prostate_singh as prostate_singh
