@@ -108,6 +108,7 @@ def local_copy():
         ("brain_darmanis", {}, "sc_brain_darmanis"),
         ("rosmap", {}, "bulk_rosmap_markerpen"),
         ("blood_sdy420", {}, "bulk_blood_sdy420"),
+        ("marrow_paul", {}, "sc_marrow_paul"),
     ],
 )
 def test_loaders_agree_with_separately_converted_files(
@@ -119,6 +120,13 @@ def test_loaders_agree_with_separately_converted_files(
     assert ours.uns["scale"] == theirs.uns["scale"]
     for a, b in ((ours.obs, theirs.obs), (ours.var, theirs.var)):
         assert a.to_csv() == b.to_csv().replace("<NA>", "")
+
+
+def test_the_tb_cohorts_agree_with_a_separately_converted_file(local_copy, real_data):
+    ours, theirs = gs.datasets.cohorts_tb(), ad.read_h5ad(real_data / "cohorts_tb.h5ad")
+    np.testing.assert_allclose(ours[:, theirs.var_names].X, theirs.X, atol=0.01)
+    for column in ours.obs:
+        assert ours.obs[column].tolist() == theirs.obs[column].tolist()
 
 
 @pytest.mark.parametrize(

@@ -112,8 +112,8 @@ def read_values(
     require_finite(moments.squares[:, wanted], names[wanted])
     if check_counts:
         refuse_counts(matrix, moments, layer)
-    while drop_outliers and (outlying := outlying_rows(matrix, moments, design)).any():
-        named = [*design.outliers, *map(str, adata.obs_names[matrix.rows[outlying]])]
+    if drop_outliers and (outlying := outlying_rows(matrix, moments, design)).any():
+        named = [str(name) for name in adata.obs_names[matrix.rows[outlying]]]
         design, matrix = (
             replace(design, outliers=named).keeping(~outlying),
             matrix.select(~outlying),

@@ -7,7 +7,7 @@ knows whether such a column is a nuisance or a consequence of the outcome, so we
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ _MOST_LEVELS = 200  # of a batch
 _FEW_ROWS = 4  # up to this size, groups across the classes are pairs or replicates
 _MANY_ROWS = 20  # from this size, groups of equal numbers are no coincidence
 _ALIGNED = 0.02  # a column that explains less of the outcome cannot bring a gene into the lead
+_FAR_APART = 10.0  # a design effect that donors' cells reach, and stages of a disease seldom do
 _DWARFED = 5.0  # classes that differ this much more than their groups are kinds of cell
 
 # Clusters and cell types group the rows just as donors do, but are made from the values.
@@ -72,6 +73,13 @@ class _Column:
         return self.sizes[repeated & (self.spread == 1)].sum() >= 0.8 * self.sizes[repeated].sum()
 
     @property
+    def splits_all(self) -> bool:
+        """Whether every class has several of its levels."""
+        known = self.levels >= 0
+        by_class = _Column(self.name, self.outcomes[known], None, self.levels[known])
+        return bool(by_class.spread.min() > 1)
+
+    @property
     def is_replication(self) -> bool:
         """Whether it splits every class into several groups, as no coincidence would."""
         planned = np.ptp(self.sizes) == 0 or np.median(self.sizes) >= _MANY_ROWS
@@ -87,7 +95,9 @@ class _Column:
     def crosses(self, other: "_Column") -> bool:
         """Whether most groups of `other` have rows of several of this column's levels."""
         against = _Column(other.name, other.levels, None, self.levels + 1)
-        return self.numbers is None and bool(np.mean(against.spread > 1) > 0.5)
+        return (self.numbers is None or np.median(self.sizes) >= _MANY_ROWS) and bool(
+            np.mean(against.spread > 1) > 0.5
+        )
 
     def as_covariate(self) -> Floats | None:
         """Return it as it would be adjusted for, with NaN where it is missing; or `None`."""
@@ -127,9 +137,9 @@ def refuse_undeclared(
     for column in columns:
         _refuse_twin(column, design)
     if look_for_donors:
-        grouping = [column for column in columns if column.groups_rows]
-        for column in sorted(grouping, key=lambda each: (not each.is_nested, len(each.sizes))):
-            _refuse_donors(column, grouping, pilot, design, of_cells, strict)
+        _refuse_donors(
+            [each for each in columns if each.groups_rows], pilot, design, of_cells, strict
+        )
     if confounders:
         # Beside cell types, numbers are scores and measures of quality that follow from the type.
         suspects = [each for each in columns if each.numbers is None or not of_cells]
@@ -197,48 +207,54 @@ def _refuse_twin(column: _Column, design: NamedDesign) -> None:
 
 
 def _refuse_donors(
-    column: _Column,
-    others: list[_Column],
-    pilot: Pilot,
-    design: NamedDesign,
-    of_cells: bool,
-    strict: bool,
+    columns: list[_Column], pilot: Pilot, design: NamedDesign, of_cells: bool, strict: bool
 ) -> None:
-    as_batch = ""
-    if column.is_nested:
+    """Try the groups within the classes, then pairs across them, and then large groups."""
+    by_size = sorted(columns, key=lambda column: len(column.sizes))
+    nested = [column for column in by_size if column.is_nested]
+    across = [column for column in by_size if not column.is_nested]
+    pairs = [column for column in across if np.median(column.sizes) <= _FEW_ROWS]
+    large = [each for each in across if each not in pairs and len(each.sizes) <= _MOST_LEVELS]
+
+    @cache
+    def background() -> Ints | None:
+        """Find the largest source of variation. Whatever goes with it would look like donors."""
+        named = [column for column in large if column.numbers is None]
+        main = max(named, key=lambda each: pilot.resemblance(each.levels).share, default=None)
+        return main and main.levels
+
+    for column in nested:
         # Finer kinds of cell are nested in the classes too, but then the donors run across them.
-        crossed = any(column is not other and other.crosses(column) for other in others)
+        crossed = any(other.crosses(column) for other in across)
         if crossed and of_cells:
-            return
-        alike = pilot.resemblance(column.levels, within_classes=False)
-        if crossed and alike.outcome_ratio > _DWARFED and alike.matters:
-            return
-        if not (
-            alike.matters or (strict and design.outcome == "classes" and column.is_replication)
-        ):
-            return
-    elif np.median(column.sizes) <= _FEW_ROWS:
-        if of_cells and column.numbers is not None:
-            return
-        if not pilot.resemblance(column.levels, within_classes=False).matters:
-            return
-    else:
-        # Large groups across the classes do no harm unless the classes differ anew in each.
-        if (
-            of_cells
-            or not 2 < len(column.sizes) <= _MOST_LEVELS
-            or design.params["batch_key"] is not None
-        ):
-            return
-        alike = pilot.resemblance(column.levels, within_classes=design.outcome == "classes")
-        if not alike.matters or alike.outcome_ratio > _DWARFED:
-            return
-        as_batch = f"If they are batches or cohorts, pass {arg('batch_key', column.name)}."
-    raise InputError(
+            continue
+        alike = pilot.resemblance(column.levels, beside=background())
+        # A column that leaves a class whole is a finer diagnosis, unless its groups lie far apart.
+        finer = design.outcome == "classes" and not column.splits_all and alike.ratio < _FAR_APART
+        if alike.matters and not finer and not (crossed and alike.outcome_ratio > _DWARFED):
+            raise _donors_error(column)
+        if strict and not alike.matters and design.outcome == "classes" and column.is_replication:
+            raise _donors_error(column)
+    if of_cells:
+        return
+    for column in pairs:
+        if pilot.resemblance(column.levels, beside=background()).matters:
+            raise _donors_error(column)
+    # Large groups across the classes do no harm unless the classes differ anew in each.
+    if design.outcome == "classes" and design.params["batch_key"] is None:
+        for column in (each for each in large if len(each.sizes) > 2):
+            alike = pilot.resemblance(column.levels, within_classes=True)
+            if alike.matters and alike.outcome_ratio <= _DWARFED:
+                as_batch = arg("batch_key", column.name)
+                raise _donors_error(column, f"If they are batches or cohorts, pass {as_batch}.")
+
+
+def _donors_error(column: _Column, *other_remedies: str) -> InputError:
+    return InputError(
         f"{obs_column(column.name)} groups the rows as donors do, so they are not independent. "
         "Counted as independent samples, they would make chance look like a finding.",
         f"Pass {arg('sample_key', column.name)} to keep each group whole.",
-        as_batch,
+        *other_remedies,
         f"If the rows are independent after all, pass {arg('sample_key', False)}.",
     )
 

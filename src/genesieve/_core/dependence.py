@@ -32,6 +32,8 @@ class Resemblance:
     p_value: float
     outcome_ratio: float
     """Of the mean square of the outcome to that between the groups."""
+    share: float
+    """Of the variance, which the groups explain."""
 
     @property
     def matters(self) -> bool:
@@ -82,17 +84,21 @@ class Pilot:
         which = np.repeat(np.arange(len(best)), best.shape[1])
         return matrix.columns[best.ravel()], which, self._standardised(best.ravel())
 
-    def resemblance(self, levels: Ints, *, within_classes: bool) -> Resemblance:
+    def resemblance(
+        self, levels: Ints, *, within_classes: bool = False, beside: Ints | None = None
+    ) -> Resemblance:
         """Compare the rows that share a level, or with `within_classes` a level and a class.
 
         The latter asks whether the classes differ in another way at each level. A level of -1 is
-        unknown. Chance is judged by an F test whose degrees of freedom allow for the genes'
+        unknown. What the levels `beside` explain does not count. Chance is judged by an F test whose degrees of freedom allow for the genes'
         correlation (Box, 1954).
         """
         design, known = self.design, levels >= 0
         groups, values = recoded(levels[known]), self._typical[known]
         own = Design(recoded(design.classes[known]))
         given = [self._outcomes[known], design.basis[known]]
+        if beside is not None:
+            given.append(indicators(beside[known] + 1))
         if within_classes:
             given.append(indicators(groups))
             groups = recoded(groups * own.n_classes + own.classes)
@@ -108,14 +114,14 @@ class Pilot:
         taken = len(groups) - 1 - model.shape[1] - free
         total, within = float((before**2).sum()), float((after**2).sum())
         if min(free, taken) < 1 or total <= 1e-9 * len(groups):
-            return Resemblance(1.0, 1.0, np.inf)
+            return Resemblance(1.0, 1.0, np.inf, 0.0)
         between = max(total - within, 1e-12 * total) / taken
         ratio = between / max(within / free, 1e-12 * between)
         gram = before.T @ before if before.shape[1] < len(before) else before @ before.T
         genes = total**2 / (gram**2).sum()  # how many independent ones they are worth
         p_value = special.fdtrc(genes * taken, genes * free, ratio)
         outcome = ((of_outcome.T @ values) ** 2).sum() / max(of_outcome.shape[1], 1)
-        return Resemblance(ratio, float(p_value), float(outcome / between))
+        return Resemblance(ratio, float(p_value), float(outcome / between), 1 - within / total)
 
     def explained(self, columns: Floats) -> tuple[Ints, int]:
         """Find the leading genes that owe most of their effect to `columns`; and count them all.

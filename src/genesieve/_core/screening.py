@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from genesieve._core.design import Design
-from genesieve._core.matrix import Block, Matrix, Moments, dense_pieces
+from genesieve._core.design import Design, grouped
+from genesieve._core.matrix import Block, Matrix, Moments, adjust, dense_pieces, scan
 from genesieve._core.types import Bools, Floats, Ints
 
 HIGHEST_LOG = 30
@@ -15,7 +15,7 @@ _COUNT_ROWS = 100
 _WHOLE_SHARE = 0.2  # rounding to one decimal makes a tenth of the values whole
 
 _OUTLIER_GENES = 1000
-_OUTLYING = 8.0  # times the median sample's squared distance from the mean
+_OUTLYING = 10.0  # times the median sample's squared distance from the mean
 _LEAST_LEVERAGE = 0.01  # a sample's share of the variance, below which it cannot shape a result
 _MOST_OUTLIERS = 0.1  # more than this share of the samples are a population, not mishaps
 
@@ -63,18 +63,36 @@ def outlying_rows(matrix: Matrix, moments: Moments, design: Design) -> Bools:
     genes, outlying = common[spaced(len(common), _OUTLIER_GENES)], np.zeros(n, dtype=bool)
     if n < 8 or len(genes) < 50:  # in a few genes, ordinary samples stand out by chance
         return outlying
-    own = moments.select(genes)
-    weights = 1 / (own.variance * (n - 1) * len(genes))
-    if np.maximum(own.high - own.mean, own.mean - own.low) ** 2 @ weights < _LEAST_LEVERAGE:
+    matrix, moments = matrix.select(columns=genes), moments.select(genes)
+    reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
+    if np.mean(reach**2 / moments.variance) < _LEAST_LEVERAGE * n:
         return outlying  # not even a sample with every gene's extreme would count
-    visit = partial(_leverages, own.mean, weights)
-    leverage = np.concatenate(list(matrix.select(columns=genes).map_blocks(visit)))
-    outlying = leverage > max(_OUTLYING * float(np.median(leverage)), _LEAST_LEVERAGE)
-    for codes in (design.classes, design.batches):
-        if codes is not None:
-            marked = np.bincount(codes, outlying)
-            outlying &= ~((marked > 1) & (2 * marked > np.bincount(codes)))[codes]
-    return outlying if outlying.sum() <= max(1, _MOST_OUTLIERS * n) else np.zeros_like(outlying)
+    while True:
+        kept = np.flatnonzero(~outlying)
+        leverage, found = _outlying(matrix.select(kept), design.select(kept))
+        if outlying.sum() + found.sum() > max(1, _MOST_OUTLIERS * n):
+            return outlying
+        outlying[kept[found]] = True
+        # Only samples that held most of the variance can have hidden others.
+        if leverage[found].sum() < 0.5:
+            return outlying
+
+
+def _outlying(matrix: Matrix, design: Design) -> tuple[Floats, Bools]:
+    """Return each sample's mean share of the genes' variance, and whether that is too much."""
+    within = Design(np.zeros_like(design.classes), None, design.batches)
+    matrix, moments = adjust(matrix, scan(matrix), within)
+    squares = np.where(moments.varies, moments.squares[0], np.inf)
+    visit = partial(_leverages, moments.mean, 1 / (squares * len(squares)))
+    leverage = np.concatenate(list(matrix.map_blocks(visit)))
+    typical = np.full(len(design), np.median(leverage))
+    for rows in [] if design.batches is None else grouped(design.batches):
+        typical[rows] = max(typical[rows[0]], np.median(leverage[rows]))
+    found = leverage > np.maximum(_OUTLYING * typical, _LEAST_LEVERAGE)
+    marked = np.bincount(design.classes, found)
+    return leverage, found & ~((marked > 1) & (2 * marked > np.bincount(design.classes)))[
+        design.classes
+    ]
 
 
 def _leverages(mean: Floats, weights: Floats, block: Block, _: slice) -> Floats:

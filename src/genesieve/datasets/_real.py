@@ -6,6 +6,7 @@ says what they are, and ``uns["source"]`` names the study.
 
 from typing import Any, Literal
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -13,6 +14,11 @@ from scipy import sparse
 
 from genesieve import _arguments
 from genesieve.datasets._upstream import assemble, fetch, from_dgc, read_r, text
+
+_TB_PLATFORMS = {
+    **dict.fromkeys(["GSE101705", "GSE107991", "GSE107992"], "rnaseq"),
+    **dict.fromkeys(["GSE34608", "GSE42825", "GSE56153"], "array"),
+}
 
 
 def colon_alon() -> AnnData:
@@ -280,6 +286,60 @@ def blood_sdy420() -> AnnData:
         obs={f"frac_{name}": column for name, column in fractions.items()},
         scale="log2",
         source="Whiting et al. 2015, PLoS One",
+    )
+
+
+def marrow_paul() -> AnnData:
+    """Myeloid progenitors of mouse bone marrow (Paul et al. 2015).
+
+    Returns
+    -------
+    Sparse counts of 2,730 cells by 3,451 genes. ``obs["cell_type"]`` has the study's 19 clusters.
+    """
+    with h5py.File(fetch("paul15_cluster.h5ad")) as file:  # in a layout that anndata has given up
+        cells, genes, values = (file[part][()] for part in ("obs", "var", "X"))
+        types = file["uns/paul15_clusters_categories"][()].astype(str)
+    return assemble(
+        sparse.csr_matrix(values),
+        samples=cells["index"].astype(str),
+        genes=genes["index"].astype(str),
+        obs={"cell_type": types[cells["paul15_clusters"]]},
+        scale="counts",
+        source="Paul et al. 2015, Cell",
+    )
+
+
+def cohorts_tb() -> AnnData:
+    """Blood of people with and without active tuberculosis, in six studies of curatedTBData.
+
+    Returns
+    -------
+    238 samples by the 8,713 genes that all studies measure, as logs on each study's own scale.
+    ``obs["label"]`` is TB or not_TB (healthy or latent), ``obs["cohort"]`` is the study's GEO
+    number, and ``obs["platform"]`` is rnaseq or array.
+    """
+    tables, labels = {}, []
+    for cohort in _TB_PLATFORMS:
+        (table,) = read_r(f"{cohort}_assay_curated.rda").values()
+        (sheet,) = read_r(f"{cohort}_column_data.rda").values()
+        table = pd.DataFrame(table.to_pandas() if hasattr(table, "to_pandas") else table).T
+        status = pd.Series(sheet.listData["TBStatus"], text(sheet.rownames))[text(table.index)]
+        kept = status.isin(["PTB", "LTBI", "Control"]).to_numpy()
+        # One study also sampled its patients during and after treatment.
+        kept = kept & ~np.isin(text(sheet.listData["MeasurementTime"]), ["8 weeks", "28 weeks"])
+        if cohort == "GSE101705":  # counts
+            table = np.log2(table.div(table.sum(axis=1), axis=0) * 1e6 + 1)
+        tables[cohort] = table[kept]
+        labels += ["TB" if each == "PTB" else "not_TB" for each in status[kept]]
+    joined = pd.concat(tables, join="inner").dropna(axis=1).sort_index(axis=1)
+    cohorts = joined.index.get_level_values(0)
+    return assemble(
+        joined,
+        samples=joined.index.get_level_values(1),
+        genes=joined.columns,
+        obs={"label": labels, "cohort": cohorts, "platform": cohorts.map(_TB_PLATFORMS)},
+        scale="log",
+        source="curatedTBData (Wang et al.)",
     )
 
 
