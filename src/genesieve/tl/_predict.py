@@ -1,29 +1,23 @@
-"""Apply a stored panel to another cohort."""
+"""Apply a stored model to new samples."""
 
-from functools import partial
+import os
 
-import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from genesieve import _anndata
+from genesieve._anndata.models import PANEL_TOOLS, SCORE_TOOLS
+from genesieve._anndata.predictions import Predictor
 from genesieve._core import parallel
-from genesieve._core.classifier import Classifier
-from genesieve._core.matrix import Block, Matrix, Moments, scan
-from genesieve._core.rfe.settings import z_scores
-from genesieve._core.types import Bools, Floats, Ints
-from genesieve._gene_names import MISSING, find_genes
-from genesieve._messages import listing, warn
-from genesieve.tl._panel_model import PanelModel
-
-_FEWEST_TO_RESCALE = 4
+from genesieve._core.model import PanelModel
+from genesieve._docs import shared_arguments
+from genesieve.io._model import find_model
 
 
+@shared_arguments
 def predict(
     adata: AnnData,
-    trained: AnnData,
+    trained: AnnData | str | os.PathLike[str],
     *,
-    key: str = "ensemble_rfe",
+    key: str | None = None,
     rescale: bool = False,
     layer: str | None = None,
     gene_symbols: str | None = None,
@@ -33,125 +27,75 @@ def predict(
     progress: bool | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Classify new samples with the panel that :func:`~genesieve.tl.ensemble_rfe` stored.
+    """Score new samples, or a single one, with a panel, with modules or with markers.
 
-    Genes are matched by name and scaled as in training. Missing genes are named in a warning and
-    favour no class. A cohort is refused if it lacks genes that carry most of the model's weight,
-    or is plainly on another scale.
+    A panel reads each sample alone, by the order of its genes among a few reference genes. So
+    neither the other samples nor the unit, the log or the depth change a call. Without the
+    references it reads the order within the panel or, where that tells too little, the values
+    themselves if they are on the training scale. It stops at values that it cannot trust, such as
+    those centred by gene, and an empty sample gets no call.
+
+    Modules and markers are scored on the scale of the cohort that they were found in, so the new
+    values must be normalised as those were.
+
+    Genes are matched by name. Missing ones are named in a warning, unless they carry most of the
+    weight, which is an error.
 
     Parameters
     ----------
     adata
-        The new samples, normalised as the training samples were.
+        The new samples: dense, sparse, backed or Dask.
     trained
-        The object that holds the panel.
+        The object that holds the result, or a file from :func:`~genesieve.write_model`.
     key
-        Where `trained` stores it.
+        Where `trained` stores it. It may be left out if there is one panel, or else one result
+        with a model.
     rescale
-        Standardise each gene within the new cohort, which removes a shift between platforms or
-        batches. It assumes that the classes are about as common as in training.
+        Standardise each gene within the new cohort. That removes more of a difference between
+        platforms, but is right only if the cohort is a mix like the training samples.
     layer
-        Layer to read instead of `adata.X`.
+        Layer to read. By default the one trained on, or `adata.X` if `adata` has no layers.
+        ``"X"`` is `adata.X`.
     gene_symbols
-        Column of `adata.var` in which to look for the genes, beside `adata.var_names`.
+        Column of `adata.var` in which to look for the genes, beside `adata.var_names`. By default
+        the one used in training, if `adata` has it.
     check_counts
-        Refuse values that look like raw counts.
+        Refuse values that look like raw counts, where values and not ranks are read.
     key_added
         Prefix of the slots to write; by default `key`.
-    n_jobs
-        Number of threads; `None` uses every core.
-    progress
-        Show progress bars; `None` does so on a terminal or in a notebook.
-    copy
-        Return a modified copy and leave `adata` as it is.
 
     Returns
     -------
-    The copy if `copy=True`, otherwise `None`. Sets:
+    The copy if `copy=True`, otherwise `None`. For a panel it sets these slots, which
+    :func:`~genesieve.get.predictions_df` gives as one table with probabilities:
 
     `.obs["{key}_predicted"]`
-        The class with the highest score.
+        The likeliest class, or the score for a number or survival. Missing for an empty sample.
+    `.obs["{key}_confidence"]`
+        How much the sample looks like that class at all: a correlation, at most 1.
     `.obsm["{key}_scores"]`
-        Samples by classes: each class's smallest SVM margin against any other. Above 1 is a clear
-        call and near 0 a doubtful one. They are not probabilities.
+        Samples by classes: each class's smallest log-odds against any other, so that the call's
+        is positive. For a number or survival, one column with the score.
     `.uns["{key}_predicted"]`
-        The `classes` of those columns, the `missing` genes and the `params`.
+        The `classes` of those columns, the `missing` genes, the `rule` applied and the `params`.
+
+    For modules and markers it sets the scores that :func:`~genesieve.get.module_scores_df` or
+    :func:`~genesieve.get.abundance_df` returns.
     """
-    prefix = key if key_added is None else key_added
-    slots = _anndata.Slots(adata, f"{prefix}_predicted", "predict", copy)
-    model = PanelModel(**_anndata.read_result(trained, key, "ensemble_rfe")["model"])
-    columns = _match(model, adata, gene_symbols)
-    measured = columns != MISSING
-    _check_missing(model, measured, adata)
-
+    named = find_model(trained, key, PANEL_TOOLS + SCORE_TOOLS)
+    predictor = Predictor.of(
+        adata,
+        named,
+        key_added,
+        copy,
+        layer=layer,
+        gene_symbols=gene_symbols,
+        rescale=rescale,
+        check_counts=check_counts,
+    )
     with parallel.session(n_jobs, progress):
-        values = Matrix.of(
-            _anndata.read_matrix(adata, layer).select(None, columns[measured]).load()
-        )
-        moments = scan(values)
-        _anndata.require_finite(moments.squares, model.genes[measured])
-        maybe_counts = not np.any(moments.high % 1) and not model.whole_numbers and adata.n_obs > 1
-        if check_counts and maybe_counts:
-            _anndata.read_values(adata, layer=layer)  # which judges by all genes
-        _check_scale(model, measured, moments, rescale)
-        classifier = model.classifier(measured, z_scores(moments) if rescale else None)
-        scores = np.vstack(list(values.map_blocks(partial(_score, classifier))))
-
-    predicted = pd.Categorical.from_codes(scores.argmax(axis=1), model.classes.tolist())
-    return slots.write(
-        obs={slots.key: predicted},
-        obsm={f"{prefix}_scores": scores},
-        uns={"classes": model.classes, "missing": model.genes[~measured]},
-        params={"key": key, "rescale": rescale, "layer": layer, "gene_symbols": gene_symbols},
-        derived_from=key if adata is trained else "",
-    )
-
-
-def _score(classifier: Classifier, block: Block, _: slice) -> Floats:
-    return classifier.scores(block)
-
-
-def _match(model: PanelModel, adata: AnnData, gene_symbols: str | None) -> Ints:
-    """Find the panel's genes by the names it reports or, failing that, by its `var_names`."""
-    namings = _anndata.gene_namings(adata, gene_symbols)
-    columns = find_genes(model.genes, *namings)
-    # Row numbers, which anndata uses where there are no names, identify nothing.
-    retry = (columns == MISSING) & np.array([not name.isdigit() for name in model.var_names])
-    columns[retry] = find_genes(model.var_names[retry], *namings)
-    return columns
-
-
-def _check_missing(model: PanelModel, measured: Bools, adata: AnnData) -> None:
-    if measured.all():
-        return
-    lost = model.share_lost(measured)
-    found = (
-        f"{np.sum(~measured)} of the panel's {len(measured)} genes are missing, with {lost:.0%} of "
-        f"its weight: {listing(model.genes[~measured], 50)}."
-    )
-    remedy = "choose the panel again with mask_var=trained.var_names.isin(adata.var_names)."
-    if lost > 0.5 or not measured.any():
-        raise ValueError(
-            f"{found} The new genes are named like {listing(adata.var_names[:3])}. If they have "
-            f"other names in a column of var, pass it as gene_symbols; otherwise {remedy}"
-        )
-    warn(f"{found} Predicting without them. To do better, {remedy}")
-
-
-def _check_scale(model: PanelModel, measured: Bools, moments: Moments, rescale: bool) -> None:
-    remedy = (
-        "Normalise it as the training data were or, if its classes are about as common as in "
-        "training, pass rescale=True to standardise it on its own."
-    )
-    if rescale:
-        if moments.counts.sum() < _FEWEST_TO_RESCALE:
-            raise ValueError(
-                f"rescale=True needs a cohort of at least {_FEWEST_TO_RESCALE} samples, but there "
-                f"are {moments.counts.sum()}. Normalise them as the training data were instead."
+        if isinstance(named.model, PanelModel):
+            return predictor.write_calls(
+                *predictor.classify(), named.key if adata is trained else ""
             )
-    elif evidence := model.other_scale(moments, measured):
-        raise ValueError(f"The new cohort is on another scale: {evidence}. {remedy}")
-    elif model.offset(moments, measured) > 0.25:
-        warn(
-            f"The new cohort is shifted against the training data, which biases the calls. {remedy}"
-        )
+        return predictor.write_scores(*predictor.score())

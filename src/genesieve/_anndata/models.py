@@ -1,0 +1,202 @@
+"""A model with the names of its genes and classes, as ``uns[key]["model"]`` and a file hold it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from genesieve._anndata.columns import Names, gene_namings
+from genesieve._anndata.expression import Expression
+from genesieve._anndata.slots import find_key, read_result
+from genesieve._core.model import PanelModel, ScoreModel
+from genesieve._core.model.rules import PairwiseRule, RankRule, ValueRule
+from genesieve._core.types import Ints
+from genesieve._gene_names import MISSING, find_genes
+from genesieve._messages import InputError, arg, in_python, listing
+
+PANEL_TOOLS = ("ensemble_rfe", "design_panel")
+SCORE_TOOLS = ("gene_modules", "abundance", "markerpen")
+
+_RULES = ("with_references", "alone", "as_given", "rescaled")
+_BOOKKEEPING = {"checksums", "derived_from", "design", "format", "outliers", "shape", "slots"}
+
+
+def store_panel(model: PanelModel, expression: Expression, adata: AnnData) -> dict[str, Any]:
+    """Describe a model that was trained on `expression`, for ``uns[key]["model"]``."""
+    design, k = expression.design, model.n_panel
+    expression.result_names(model.columns[:k])
+    ids = _var_names(adata, expression.matrix.columns[model.columns])
+    # A reference gene whose symbol is not its own goes by its name in var_names.
+    names = expression.names[model.columns]
+    shared = pd.Index(expression.all_names).duplicated(keep=False)[
+        expression.matrix.columns[model.columns]
+    ]
+    names = np.where(shared, ids, names)
+    numeric = all(isinstance(label, int | float) for label in design.labels)
+    rules = {name: vars(rule) for name in _RULES if (rule := getattr(model, name))}
+    return {
+        "outcome": model.outcome,
+        "genes": names[:k],
+        "references": names[k:],
+        "var_names": ids,
+        "classes": np.array(design.labels) if numeric else np.array(design.names, dtype=object),
+        "positive": -1 if design.positive is None else design.positive,
+        "smallest_class": int(design.counts.min()),
+        "intercepts": model.intercepts,
+        "undetected": model.undetected,
+        "unevenness": model.unevenness,
+        "rules": rules,
+    }
+
+
+def store_scores(
+    model: ScoreModel, names: Iterable[str], adata: AnnData, columns: Ints, gene_symbols: str | None
+) -> dict[str, Any]:
+    """Describe a model of the scores `names`, whose genes are at `columns` of `adata.var`."""
+    symbols, ids = gene_namings(adata, gene_symbols)[0], _var_names(adata, columns)
+    shared = pd.Index(symbols).duplicated(keep=False)[columns]
+    return {
+        "outcome": "scores",
+        "genes": np.where(shared, ids, symbols[columns]),
+        "var_names": ids,
+        "names": np.array(list(names), dtype=object),
+        **vars(model),
+    }
+
+
+def _var_names(adata: AnnData, columns: Ints) -> Names:
+    return np.array(adata.var_names[columns].astype(str), dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class NamedModel:
+    """A stored result, as far as it bears on new samples."""
+
+    key: str
+    record: Mapping[str, Any]
+    """Its `tool`, `params` and `model`, and its tables of genes. Nothing in it is of one sample."""
+    model: PanelModel | ScoreModel
+    genes: Names
+    """Every gene that it reads; the references of a panel come last."""
+    labels: NDArray[Any]
+    """The classes, or the names of the scores."""
+
+    @classmethod
+    def of(cls, key: str, record: Mapping[str, Any]) -> "NamedModel":
+        """Build the model. Raises `KeyError`, `TypeError` or `ValueError` if it is not whole."""
+        stored = record["model"]
+        genes = _texts([*stored["genes"], *stored.get("references", ())])
+        model: PanelModel | ScoreModel
+        if stored["outcome"] == "scores":
+            labels, p = _texts(stored["names"]), len(genes)
+            model = ScoreModel(
+                **_arrays(stored, centre=(p,), spread=(p,), weights=(p, len(labels)))
+            )
+        else:
+            labels = np.array(stored["classes"])
+            labels = labels if labels.dtype.kind in "biuf" else _texts(stored["classes"])
+            model = _panel_model(stored, len(genes), len(labels))
+        if len(_texts(stored["var_names"])) != len(genes) or len(set(labels)) < len(labels):
+            raise ValueError("its names do not fit its numbers")
+        kept = {name: value for name, value in record.items() if name not in _BOOKKEEPING}
+        return cls(key, kept, model, genes, labels)
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """The settings that it was trained with."""
+        return self.record["params"]
+
+    def locate(self, adata: AnnData, gene_symbols: str | None) -> Ints:
+        """Find its genes by the names that it reports or, failing that, by their `var_names`."""
+        if gene_symbols is None and self.params.get("gene_symbols") in adata.var:
+            gene_symbols = self.params["gene_symbols"]
+        namings, ids = gene_namings(adata, gene_symbols), _texts(self.record["model"]["var_names"])
+        columns = find_genes(self.genes, *namings)
+        # Row numbers, which anndata uses where there are no names, identify nothing.
+        retry = (columns == MISSING) & np.array([not name.isdigit() for name in ids], dtype=bool)
+        columns[retry] = find_genes(ids[retry], *namings)
+        return columns
+
+    def layer_in(self, adata: AnnData, layer: str | None) -> str | None:
+        """Return the `layer` to read: the one that it was trained on, unless another is named."""
+        trained = self.params.get("layer")
+        if layer is not None or trained is None:
+            return None if layer == "X" and layer not in adata.layers else layer
+        if trained in adata.layers:
+            return str(trained)
+        if others := [name for name in adata.layers if name is not None]:
+            raise InputError(
+                f"The model was trained on the layer {trained!r}, which the new data lack.",
+                f"Name the values to read with {arg('layer')}: {listing(['X', *others], 12)}.",
+            )
+        return None
+
+
+def read_model(adata: AnnData, key: str | None, tools: tuple[str, ...]) -> NamedModel:
+    """Return the model that one of `tools` stored. Without a `key`, panels go first."""
+    if key is None and (key := find_key(adata, None, *PANEL_TOOLS)) not in adata.uns:
+        scoring = [tool for tool in tools if tool != "markerpen"]
+        key = find_key(adata, None, *scoring)
+        key = key if key in adata.uns else find_key(adata, None, *tools)
+    record = read_result(adata, key, *tools)
+    if "class_sds" in record.get("model", {}):  # TEMPORARY
+        from genesieve._anndata.migrations.panels import UPGRADES
+
+        record = {**record, **UPGRADES["ensemble_rfe"](record, adata, key)}
+    if "model" not in record:
+        raise InputError(
+            f"The result {key!r} holds no model, as it was stored by an earlier genesieve.",
+            in_python(f"Run gs.tl.{record['tool']} again."),
+        )
+    return NamedModel.of(key, record)
+
+
+def _panel_model(stored: Mapping[str, Any], n_genes: int, n_labels: int) -> PanelModel:
+    outcome, k = stored["outcome"], len(stored["genes"])
+    n = n_labels if outcome == "classes" else 2
+    rules: dict[str, Any] = {}
+    for name in _RULES:
+        if (rule := stored["rules"].get(name)) is None:
+            continue
+        table: dict[str, tuple[int, ...]] = {"means": (n, k), "weights": (n, k)}
+        if name in _RULES[:2]:
+            m = k if name == "alone" else n_genes
+            rules[name] = RankRule(**_arrays(rule, **table, baseline=(m,), misfit=(), fragility=()))
+            continue
+        table |= {"centre": (k,), "spread": (k,), "variances": (n,)}
+        if "intercepts" in rule:
+            table |= {"weights": (pairs := n * (n - 1) // 2, k), "intercepts": (pairs,)}
+        rules[name] = (PairwiseRule if "intercepts" in rule else ValueRule)(
+            **_arrays(rule, **table)
+        )
+    whole = "rescaled" in rules and len(rules) > 1 and ("with_references" in rules) == (n_genes > k)
+    if not (whole and k and n > 1 and outcome in ("classes", "number", "survival")):
+        raise ValueError("its rules are incomplete")
+    if stored["positive"] not in ((0, 1) if n_labels == 2 else (-1,)):
+        raise ValueError("its positive class is none of its classes")
+    return PanelModel(
+        outcome, **_arrays(stored, intercepts=(n,), undetected=(), unevenness=()), **rules
+    )
+
+
+def _arrays(stored: Mapping[str, Any], **shapes: tuple[int, ...]) -> dict[str, Any]:
+    arrays = {name: np.array(stored[name], dtype=float) for name in shapes}
+    for name, array in arrays.items():
+        if array.shape != shapes[name] and (array.size or 0 not in shapes[name]):
+            raise ValueError(f"{name!r} has the shape {array.shape}, not {shapes[name]}")
+        if not np.isfinite(array).all() or (name == "spread" and np.any(array <= 0)):
+            raise ValueError(f"{name!r} has impossible values")
+    return {
+        name: array.reshape(shapes[name]) if shapes[name] else float(array)
+        for name, array in arrays.items()
+    }
+
+
+def _texts(names: Iterable[Any]) -> Names:
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError("a list of names holds something else")
+    return np.array([str(name) for name in names], dtype=object)

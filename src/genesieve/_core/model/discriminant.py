@@ -1,0 +1,118 @@
+"""Linear discriminant analysis with a ridge, for classes, a number or a risk.
+
+Effects are estimated within batches and covariates. These are unknown for a new sample, so the
+variation that they cause counts as noise, and the weights avoid it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from genesieve._core.design import Design, orthonormalised
+from genesieve._core.model.ranks import log_ranks
+from genesieve._core.model.rules import RankRule, ValueRule, level_with_references
+from genesieve._core.types import Floats, Ints
+
+_RIDGE = 1.0  # as a share of a gene's mean noise variance
+_LEAST_NOISE = 1e-6  # so that genes which separate the classes exactly have finite weights
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The weighted regression of any genes on the outcome, the batches and the covariates."""
+
+    design: Design
+    shares: Floats
+    """The weight of each row. They sum to 1."""
+    averaging: Floats
+    """Classes x rows: its product with some genes is their class means in the average batch."""
+
+    @classmethod
+    def of(cls, design: Design) -> "Regression":
+        """Prepare it. A class in a batch counts by the square root of its size."""
+        cells = design.classes * design.n_batches + (
+            0 if design.batches is None else design.batches
+        )
+        shares = np.bincount(cells)[cells] ** -0.5
+        shares /= shares.sum()
+        if design.values is None:
+            averaging = np.zeros((design.n_classes, len(design)))
+            own = shares / np.bincount(design.classes, shares)[design.classes]
+            averaging[design.classes, np.arange(len(design))] = own
+        else:
+            z = standard_response(design, shares)
+            averaging = shares * np.array([1 - z, 1 + z])
+        plain = cls(design, shares, averaging)
+        if not design.has_nuisance:
+            return plain
+        # Frisch, Waugh and Lovell: with E the nuisance less its regression on the outcome, the
+        # nuisance's effects are those of a regression on E alone.
+        nuisance = design.nuisance() * np.sqrt(len(design))
+        nuisance -= shares @ nuisance
+        offsets, root = averaging @ nuisance, np.sqrt(shares)
+        left = root[:, None] * (nuisance - plain.fitted(offsets))
+        basis = orthonormalised(left)
+        effects = np.linalg.pinv(basis.T @ left) @ basis.T * root
+        return cls(design, shares, averaging - offsets @ effects)
+
+    def fitted(self, means: Floats) -> Floats:
+        """Return what the outcome alone predicts for each row."""
+        if self.design.values is None:
+            return means[self.design.classes]
+        z = standard_response(self.design, self.shares)
+        return np.column_stack([1 - z, 1 + z]) @ means / 2
+
+    def rank_rule(self, values: Floats, n_panel: int, groups: Ints | None) -> RankRule:
+        """Fit to the log-ranks of a panel and of the references that follow it in `values`."""
+        ranks, every = log_ranks(values), np.ones(values.shape[1], dtype=bool)
+        baseline = self.shares @ ranks
+        features, misfit = level_with_references(ranks, baseline, every, n_panel)
+        means, weights, noise = self._solve(features, groups)
+        fragility = (weights**2).sum() / ((weights @ noise * weights).sum() + 1e-300)
+        return RankRule(means, weights, baseline, float(self.shares @ misfit), float(fragility))
+
+    def value_rule(self, values: Floats, groups: Ints, *, by_batch: bool) -> ValueRule:
+        """Fit to z-scores, which are taken within each batch if asked."""
+        centre, spread = standardisation(values)
+        z, batches = (values - centre) / spread, self.design.batches
+        if by_batch and batches is not None:
+            for batch in range(self.design.n_batches):
+                own_centre, own_spread = standardisation(z[batches == batch])
+                z[batches == batch] = (z[batches == batch] - own_centre) / own_spread
+        means, weights, _ = self._solve(z, groups)
+        squares, classes = ((z - self.fitted(means)) ** 2).mean(axis=1), self.design.classes
+        variances = np.resize(np.bincount(classes, squares) / self.design.counts, len(means))
+        return ValueRule(means, weights, centre, spread, variances)
+
+    def _solve(self, features: Floats, groups: Ints | None) -> tuple[Floats, Floats, Floats]:
+        """Return the class means, the weights and the covariance of the noise.
+
+        No gene's weight speaks against the class that `groups` gives it.
+        """
+        means, k = self.averaging @ features, features.shape[1]
+        residuals = (features - self.fitted(means)) * np.sqrt(self.shares)[:, None]
+        noise = residuals.T @ residuals
+        shrunk = noise + np.eye(k) * (_RIDGE * noise.trace() / k + _LEAST_NOISE)
+        effects = means - means.mean(axis=0)
+        weights = np.linalg.solve(shrunk, effects.T).T
+        if groups is None or (own := weights[groups, np.arange(k)]).min() >= 0:
+            return means, weights, noise
+        if len(means) > 2:
+            weights[groups, np.arange(k)] = np.maximum(own, 0)
+            return means, weights, noise
+        # w = S^-1 d minimises |L'w - L^-1 d|^2 for S = LL', which now has w's signs as constraints.
+        signs, root = 2.0 * groups - 1, np.linalg.cholesky(shrunk)
+        w = signs * nnls(root.T * signs, np.linalg.solve(root, effects[1]))[0]
+        return means, np.array([-w, w]), noise
+
+
+def standard_response(design: Design, shares: Floats) -> Floats:
+    """Give the number or the risk a weighted mean of 0 and a variance of 1."""
+    centred = design.response - shares @ design.response
+    return centred / (np.sqrt(shares @ centred**2) or 1)
+
+
+def standardisation(values: Floats) -> tuple[Floats, Floats]:
+    """Return each gene's mean and standard deviation, or 1 for a gene that is constant."""
+    return values.mean(axis=0), np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)

@@ -1,0 +1,195 @@
+"""The model of a panel: which rule suits a new cohort, and what it says of each sample."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from genesieve._core.design import Outcome
+from genesieve._core.matrix import Block, Matrix, dense_pieces
+from genesieve._core.model import scale
+from genesieve._core.model.rules import PairwiseRule, RankRule, Rule, ValueRule
+from genesieve._core.types import Bools, Floats, Ints
+from genesieve._messages import InputError, warn
+
+NO_CALL = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What a model says of some rows. Those that get no call are NaN."""
+
+    scores: Floats
+    """Rows x classes: the smallest log-odds against any other class. Otherwise one column."""
+    confidence: Floats
+    """The correlation of the row's genes with those of the class that it is nearest to."""
+    rule: str
+    """The name of the rule that was applied."""
+
+    @property
+    def calls(self) -> Ints:
+        """The class of each row, or `NO_CALL`."""
+        return np.where(np.isnan(self.scores[:, 0]), NO_CALL, self.scores.argmax(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class PanelModel:
+    """The rules that can read a panel. Only those that worked in training are kept."""
+
+    outcome: Outcome
+    intercepts: Floats
+    """Added to the logits: the classes' log prior odds, or 0 and the mean of the number."""
+    undetected: float
+    """The mean `floor_share` of the panel in training: high for cells, 0 for bulk."""
+    unevenness: float
+    """That of the genes' levels in training; see `scale.unevenness`. 0 if they were centred."""
+    with_references: RankRule | None = None
+    alone: RankRule | None = None
+    as_given: ValueRule | None = None
+    """For values on the training scale, where ranks do not serve."""
+    rescaled: ValueRule | None = None
+    """For a cohort that is standardised on its own."""
+    columns: Ints = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    """The places of its genes in the training matrix, panel and then references. Not stored."""
+
+    @property
+    def usual_rule(self) -> Rule:
+        """The rule for samples like those of training, with every gene."""
+        rule = self.with_references or self.as_given or self.alone
+        assert rule is not None
+        return rule
+
+    @property
+    def n_panel(self) -> int:
+        """How many of the genes are the panel."""
+        return self.usual_rule.means.shape[1]
+
+    @property
+    def n_genes(self) -> int:
+        """How many genes it reads, references included."""
+        return len(self.with_references.baseline) if self.with_references else self.n_panel
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its scores are log-odds."""
+        return self.outcome == "classes" and not isinstance(self.usual_rule, PairwiseRule)
+
+    def gene_weights(self, towards: Ints | int) -> Floats:
+        """Return each panel gene's weight for a class against the mean of the others.
+
+        For a number or a risk, class 1 is the score.
+        """
+        weights = self.usual_rule.weights
+        own = weights[towards, np.arange(self.n_panel)]
+        return own * len(weights) / (len(weights) - 1)
+
+    def share_lost(self, measured: Bools) -> float:
+        """Return the share of the squared weights, in the average class, on missing genes."""
+        squares = self.usual_rule.weights**2
+        lost = squares[:, ~measured[: self.n_panel]].sum(axis=1)
+        return float(np.mean(lost / (squares.sum(axis=1) + 1e-300)))
+
+    def scores(self, block: Block) -> Floats:
+        """Score rows like those of training, which have all of `columns`, without any check."""
+        rule, every = self.usual_rule, np.ones(self.n_genes, dtype=bool)
+        logits = [rule.apply(piece, every).logits for piece in dense_pieces(block)]
+        return self._scores(np.vstack(logits))
+
+    def predict(
+        self, every_gene: Matrix, values: Matrix, measured: Bools, *, rescale: bool
+    ) -> Prediction:
+        """Score the `values` of the `measured` genes, or say why they cannot be trusted.
+
+        Where ranks serve, the other rows can stop the prediction but never change a row's scores.
+        Call it inside `parallel.session`.
+        """
+        empty = scale.empty_rows(every_gene, values, self.undetected)
+        values = values.select(~empty)
+        if rescale:
+            name, rule = "rescaled", self._rescaled(values, measured)
+        else:
+            name = self._choose_rule(scale.sample(values), measured)
+            rule = getattr(self, name)
+        parts = list(values.map_blocks(partial(self._predict_block, rule, measured), "Predicting"))
+        scores, confidence = (
+            np.full((len(empty), parts[0][0].shape[1]), np.nan),
+            np.full(len(empty), np.nan),
+        )
+        scores[~empty], confidence[~empty] = (
+            np.concatenate(each) for each in zip(*parts, strict=True)
+        )
+        return Prediction(scores, confidence, name)
+
+    def _choose_rule(self, values: Floats, measured: Bools) -> str:
+        scale.check_levels(values, self.unevenness, self.undetected)
+        references = measured[self.n_panel :]
+        if self.with_references and 2 * references.sum() >= len(references):
+            if self.unevenness > scale.LEVEL:
+                scale.check_order(values, self.with_references.baseline[measured])
+            return "with_references"
+        lacking = "Most of the model's reference genes are missing" if self.with_references else ""
+        evidence = scale.other_scale(self.as_given, values, measured) if self.as_given else ""
+        if self.as_given and not evidence:
+            if lacking:
+                warn(
+                    f"{lacking}, so the panel's values are taken to be on the training scale. "
+                    "They seem so, but a small shift cannot be told from a difference in outcome.",
+                    "Measure the reference genes too, or normalise exactly as in training.",
+                )
+            return "as_given"
+        if self.alone:
+            if self.unevenness > scale.LEVEL:
+                own = measured[: self.n_panel]
+                scale.check_order(values[:, : own.sum()], self.alone.baseline[own])
+            return "alone"
+        raise InputError(
+            (f"{lacking}, and the" if lacking else "The")
+            + f" new cohort is on another scale: {evidence}.",
+            "Measure the reference genes too."
+            if lacking
+            else "Normalise it as the training data were.",
+            scale.RESCALE,
+        )
+
+    def _predict_block(
+        self, rule: Rule, measured: Bools, block: Block, _: slice
+    ) -> tuple[Floats, Floats]:
+        scores, confidence = [], []
+        for piece in dense_pieces(block):
+            found = rule.apply(piece, measured)
+            nearest = (found.logits + self.intercepts * (self.outcome == "classes")).argmax(axis=1)
+            scores.append(self._scores(found.logits))
+            confidence.append((_unit(found.profiles) * _unit(found.typical)[nearest]).sum(axis=1))
+        return np.vstack(scores), np.concatenate(confidence)
+
+    def _scores(self, logits: Floats) -> Floats:
+        logits = logits + self.intercepts
+        if self.outcome != "classes":
+            return np.diff(logits, axis=1)
+        if not self.calibrated:
+            return logits
+        second, best = np.partition(logits, -2, axis=1)[:, -2:].T[:, :, None]
+        return logits - np.where(logits == best, second, best)
+
+    def _rescaled(self, values: Matrix, measured: Bools) -> ValueRule:
+        """Return the rule with the cohort's own means and standard deviations."""
+        assert self.rescaled is not None
+        centre, spread, own = (
+            np.zeros(self.n_panel),
+            np.ones(self.n_panel),
+            measured[: self.n_panel],
+        )
+        centre[own], spread[own] = scale.own_scale(values.select(columns=np.arange(own.sum())))
+        return replace(self.rescaled, centre=centre, spread=spread)
+
+
+def probabilities(scores: Floats) -> Floats:
+    """Turn the scores of a `Prediction` of classes into probabilities."""
+    odds = np.exp(np.minimum(scores, 0))  # against the best class
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _unit(rows: Floats) -> Floats:
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    length = np.linalg.norm(centred, axis=1, keepdims=True)
+    return centred / np.where(length > 1e-9, length, np.inf)

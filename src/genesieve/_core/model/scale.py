@@ -1,0 +1,200 @@
+"""Signs that a new cohort, or one sample, cannot be read as the training samples were."""
+
+import numpy as np
+
+from genesieve._core.matrix import Block, Matrix, dense_pieces, scan
+from genesieve._core.model.ranks import floor_share, log_ranks
+from genesieve._core.model.rules import ValueRule
+from genesieve._core.types import Bools, Floats
+from genesieve._messages import InputError, arg, warn
+
+SPARSE = 0.15
+"""The share of undetected genes above which samples count as cells."""
+
+RESCALE = (
+    f"Or, if its samples are a mix like those of training, pass {arg('rescale', True)} to "
+    "standardise it on its own."
+)
+
+_MOST_VALUES = 2**22
+_FEWEST_TO_RESCALE = 4
+_FEW = 5  # genes or samples: fewer have no spread to speak of
+LEVEL, _UNEVEN = 0.5, 3.0  # of `unevenness`
+
+
+def sample(values: Matrix) -> Floats:
+    """Read the rows by which a cohort is judged: all, or evenly spaced ones of very many."""
+    step = -(-values.shape[0] * values.shape[1] // _MOST_VALUES)
+    return values.select(np.arange(0, values.shape[0], step)).to_dense()
+
+
+def own_scale(values: Matrix) -> tuple[Floats, Floats]:
+    """Return a cohort's means and standard deviations, with 1 for a gene that is constant."""
+    if (n := values.shape[0]) < _FEWEST_TO_RESCALE:
+        raise InputError(
+            f"{arg('rescale', True)} needs a cohort of at least {_FEWEST_TO_RESCALE} samples, but "
+            f"there are {n}.",
+            "Leave it out, to score each sample alone.",
+        )
+    moments = scan(values)
+    return moments.mean, np.where(moments.varies, np.sqrt(moments.variance * (n - 1) / n), 1.0)
+
+
+def unevenness(means: Floats, spreads: Floats) -> float:
+    """Say how far the typical gene's level is from the median gene's, in standard deviations.
+
+    It is 1 to 5 for bulk expression, and near 0 for ratios to a common sample and for z-scores.
+    """
+    return float(np.median(np.abs(means - np.median(means))) / (np.median(spreads) + 1e-300))
+
+
+def is_centred(values: Floats) -> bool:
+    """Whether each gene was shifted to one mean or median, or stretched to one range."""
+    values, n = values[:, np.ptp(values, axis=0) > 0], len(values)
+    if values.shape[1] < 3 or floor_share(values).mean() > SPARSE:
+        return False
+    errors = values.std(axis=0) / np.sqrt(n)
+
+    def agree(levels: Floats, within: float) -> bool:
+        gaps = np.sort(np.abs(levels - np.median(levels)) / errors)
+        return bool(gaps[len(gaps) * 3 // 4] < within)
+
+    # By chance the gaps are standard normal or wider. A few genes may all come close by luck.
+    if agree(values.mean(axis=0), 0.2 if values.shape[1] >= 4 * _FEW else 0.01):
+        return True
+    if agree(values.min(axis=0), 1e-6) and agree(values.max(axis=0), 1e-6) and n > _FEW:
+        return bool(np.mean(values != np.rint(values)) > 0.5)
+    return bool(np.mean(values < 0) > 0.25 and agree(np.median(values, axis=0), 0.01))
+
+
+def check_levels(values: Floats, trained: float, undetected: float) -> None:
+    """Raise if the genes were centred in the cohort or in training, but not in both.
+
+    The `unevenness` of the `trained` genes is 0 if they were centred, and `undetected` is their
+    mean `floor_share`.
+    """
+    negative = np.mean(values < 0) > 0.25
+    scaled_cells = undetected > SPARSE and negative and not floor_share(values).any()
+    if (centred := is_centred(values)) and not trained:
+        warn(
+            "The genes are centred, as they were in training. That is right only if the new "
+            "samples are a mix like the training samples.",
+            "Train and predict on values that are not centred by gene, to score each sample alone.",
+        )
+    elif centred or (scaled_cells and values.shape[1] >= _FEW):
+        raise InputError(
+            "The new cohort is on another scale: its values are centred or scaled by gene, so "
+            "each sample's depend on which others were measured with it.",
+            f"Use the values from before that step; {arg('layer')} can name them.",
+            RESCALE,
+        )
+    flat = trained < LEVEL and undetected <= SPARSE
+    if flat and min(values.shape) >= _FEW and unevenness(values.mean(0), values.std(0)) > _UNEVEN:
+        raise InputError(
+            "The new cohort is on another scale: its genes differ widely in level, whereas in "
+            "training they were centred, or were ratios to a common sample.",
+            "Normalise it as the training data were.",
+            RESCALE,
+        )
+
+
+def check_order(values: Floats, baseline: Floats) -> None:
+    """Compare the order of the genes with a `baseline` in which it is pronounced."""
+    levels = log_ranks(values).mean(axis=0)
+    if min(len(baseline), 2 * np.sum(levels > levels.min())) < 2 * _FEW or np.ptp(baseline) < 1:
+        return
+    agreement = np.corrcoef(levels.argsort().argsort(), baseline.argsort().argsort())[0, 1]
+    if 0.2 < np.mean(values < 0) < 0.8 and agreement < 0.3:
+        warn(
+            "The values look like ratios to a common sample, or were centred in a larger cohort. "
+            "The calls are right only if that lies about midway between the outcomes.",
+            "Use plain expression values if there are any.",
+        )
+    elif agreement < -0.6:
+        raise InputError(
+            "The genes that were highest in training are lowest here, as with the Ct values of qPCR.",
+            "Values must rise with expression: change their sign.",
+        )
+
+
+def other_scale(rule: ValueRule, values: Floats, measured: Bools) -> str:
+    """Name what shows that `values` are not on the training scale. They may hold a single class."""
+    own = measured[: len(rule.centre)]
+    z, means = (values[:, : own.sum()] - rule.centre[own]) / rule.spread[own], rule.means[:, own]
+    n, k = z.shape
+    # No mixture of the classes has a mean beyond all of theirs, but by chance.
+    beyond = np.maximum(means.min(axis=0) - z.mean(axis=0), z.mean(axis=0) - means.max(axis=0))
+    if np.median(beyond) - 2 / np.sqrt(n) > 0.25:
+        return "most genes lie outside the means of all training classes"
+    squares = (z**2).sum(axis=1)[:, None] - 2 * z @ means.T + (means**2).sum(axis=1)
+    allowed = rule.variances.max() * 2 * (1 + 4 / np.sqrt(k * n)) + 0.05
+    if np.quantile(squares.min(axis=1), 0.75) / k > allowed:
+        return "many samples are far from every training class"
+    if n >= _FEW and z.var(axis=0).mean() < rule.variances.min() / 16:
+        return "the genes vary far less than in any training class"
+    levels = np.abs(rule.centre[own] + rule.spread[own] * means).max(axis=1)
+    if 0 < (largest := np.abs(values[:, :k]).max()) < 0.1 * levels.min():
+        return f"no value exceeds {largest:.3g}, far below the training values"
+    return ""
+
+
+def check_shift(values: Floats, centre: Floats, spread: Floats, weights: Floats) -> None:
+    """Raise or warn if `values` lack the `centre` and `spread` that weighted sums rely on.
+
+    The genes of a score may well move together, by a standard deviation or two.
+    """
+    n, z = len(values), (values - centre) / spread
+    shift, chance = z.mean(axis=0), 2 / np.sqrt(n)
+    unexplained = shift - weights @ np.linalg.lstsq(weights, shift, rcond=None)[0]
+    distance = max(np.median(np.abs(shift)) / 2, np.median(np.abs(unexplained))) - chance / 2
+    ratio, evidence = np.median(z.std(axis=0)), ""
+    if distance > 1:
+        evidence = "most genes lie far from their means in the first cohort"
+    elif ratio > 3:
+        evidence = f"the genes vary {ratio:,.0f} times as much as in the first cohort"
+    elif n >= 2 * _FEW and np.quantile(z.std(axis=0), 0.9) < 0.1:
+        evidence = "the genes vary far less than in the first cohort"
+    elif n >= _FEW and not is_centred(centre + np.outer([-1, 1], spread)) and is_centred(values):
+        evidence = "its genes are centred, which in the first cohort they were not"
+    remedies = (
+        "Normalise it as the first cohort was.",
+        f"Or pass {arg('rescale', True)}, for scores that compare the new samples with each other only.",
+    )
+    if evidence:
+        raise InputError(f"The new cohort is on another scale: {evidence}.", *remedies)
+    if distance > 0.4:
+        warn(
+            "Most genes are shifted against the first cohort, so a difference in score between "
+            "the cohorts may be technical.",
+            *remedies,
+        )
+
+
+def empty_rows(every_gene: Matrix, values: Matrix, undetected: float) -> Bools:
+    """Mark the rows that have nothing to be read, given the `values` of a model's genes.
+
+    A bulk sample has failed if most of them are undetected. A cell may well lack them all, and is
+    empty only if it has no other gene either.
+    """
+    shares = np.concatenate(list(values.map_blocks(_floor_shares)))
+    if undetected <= SPARSE and values.shape[1] >= _FEW:
+        empty = shares >= 0.75
+    elif (empty := (shares == 1) | (values.shape[1] == 1)).any():
+        empty[empty] = np.concatenate(list(every_gene.select(empty).map_blocks(_blank)))
+    if empty.all():
+        raise InputError(
+            "No sample can be scored: in each, nearly all of the model's genes have one value.",
+            f"Check that the values were read properly, and from the right {arg('layer')}.",
+        )
+    return empty
+
+
+def _floor_shares(block: Block, _: slice) -> Floats:
+    return np.concatenate([floor_share(piece) for piece in dense_pieces(block)])
+
+
+def _blank(block: Block, _: slice) -> Bools:
+    pieces = (np.nan_to_num(piece) for piece in dense_pieces(block))
+    if block.shape[1] < _FEW:
+        return np.concatenate([~piece.any(axis=1) for piece in pieces])
+    return np.concatenate([np.ptp(piece, axis=1) == 0 for piece in pieces])

@@ -1,0 +1,166 @@
+"""A model as a JSON file of its own."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+import genesieve
+from genesieve._anndata.models import PANEL_TOOLS, SCORE_TOOLS, NamedModel, read_model
+from genesieve._docs import shared_arguments
+from genesieve._messages import InputError, arg, either, in_python
+
+_KIND, _FORMAT = "genesieve model", 1
+
+
+@shared_arguments
+def write_model(adata: AnnData, path: str | os.PathLike[str], *, key: str | None = None) -> None:
+    """Save the model of a panel, of modules or of markers as a small JSON file.
+
+    :func:`~genesieve.tl.predict` and :func:`~genesieve.tl.validate` take its path in place of the
+    training data. It holds the names of genes and classes, the settings, weights and means over
+    many samples. It holds no name or value of any one sample.
+
+    Parameters
+    ----------
+    adata
+        Holds the result.
+    path
+        The file to write. One that exists is replaced only if it is a model.
+    key
+        Where the result is stored. It may be left out if there is one panel, or else one result
+        with a model.
+    """
+    named, path = read_model(adata, key, PANEL_TOOLS + SCORE_TOOLS), Path(path)
+    record = named.record
+    if record["model"].get("smallest_class") == 1:
+        raise InputError(
+            "A class has one sample, whose values the model would disclose.",
+            f"Leave it out with {arg('groups')}, or merge it with another class.",
+        )
+    if path.is_dir() or (path.is_file() and path.stat().st_size and not _is_model(path)):
+        raise InputError(
+            f"{str(path)!r} exists and is no model, so it is not replaced.", "Choose another name."
+        )
+    content = {
+        "kind": _KIND,
+        "format": _FORMAT,
+        "written_by": f"genesieve {genesieve.__version__}",
+        "tool": record["tool"],
+        "key": named.key,
+        # Settings that are lists may be masks, with an entry for each sample.
+        "params": {name: value for name, value in named.params.items() if np.ndim(value) == 0},
+        "model": record["model"],
+    }
+    if record["tool"] in SCORE_TOOLS:
+        content["tables"] = {name: value for name, value in record.items() if name not in content}
+    text = _as_json(_plain(content)) + "\n"
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        (draft := Path(folder, path.name)).write_text(text, encoding="utf-8")
+        draft.replace(path)
+
+
+def find_model(
+    trained: AnnData | str | os.PathLike[str], key: str | None, tools: tuple[str, ...]
+) -> NamedModel:
+    """Return the model that one of `tools` made, from an AnnData or from a file."""
+    if not isinstance(trained, str | os.PathLike):
+        return read_model(trained, key, tools)
+    named = _read_file(Path(trained))
+    if named.record["tool"] not in tools:
+        raise InputError(
+            f"{str(trained)!r} holds the scores of {named.record['tool']}, not the model of a panel."
+        )
+    if key not in (None, named.key):
+        raise InputError(
+            f"{str(trained)!r} holds the model {named.key!r}, not {key!r}.",
+            f"Leave out {arg('key')}.",
+        )
+    return named
+
+
+def _read_file(path: Path) -> NamedModel:
+    name, writer = repr(str(path)), either("gs.write_model", "genesieve select")
+    try:
+        content = json.loads(path.read_bytes(), object_hook=_restored)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        if not _is_model(path):
+            content = None
+        else:
+            raise InputError(
+                f"{name} is damaged: {error}.", f"Copy it again, or write it anew with {writer}."
+            ) from None
+    if not isinstance(content, dict) or content.get("kind") != _KIND:
+        raise InputError(
+            f"{name} is not a model file.",
+            f"Pass the JSON file that {writer} writes.",
+            in_python("Or, if it holds the training data, read it first: anndata.read_h5ad(path)."),
+        )
+    try:
+        if content["format"] <= _FORMAT:
+            tables = {
+                name: np.array(v, dtype=object if v and isinstance(v[0], str) else None)
+                if isinstance(v, list)
+                else v
+                for name, v in content.get("tables", {}).items()
+            }
+            record = {
+                **tables,
+                "tool": str(content["tool"]),
+                "params": dict(content["params"]),
+                "model": content["model"],
+            }
+            return NamedModel.of(str(content["key"]), record)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{name} is damaged: {problem}.", f"Copy it again, or write it anew with {writer}."
+        ) from None
+    raise InputError(
+        f"{name} has format {content['format']}, but this version of genesieve reads formats up to {_FORMAT}.",
+        "Upgrade genesieve.",
+    )
+
+
+def _is_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _KIND.encode() in file.read(200)
+
+
+def _plain(value: Any) -> Any:
+    """Turn arrays and tables into what JSON has. A missing number becomes null."""
+    if isinstance(value, pd.DataFrame):
+        return {"columns": {str(name): _plain(column.tolist()) for name, column in value.items()}}
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    return (
+        None if value is pd.NA or (isinstance(value, float) and not np.isfinite(value)) else value
+    )
+
+
+def _restored(fields: dict[str, Any]) -> Any:
+    return pd.DataFrame(fields["columns"]) if list(fields) == ["columns"] else fields
+
+
+def _as_json(value: Any, indent: str = "") -> str:
+    """Put each field, and each row of a matrix, on a line of its own."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines, ends = (
+            [f"{json.dumps(name)}: {_as_json(each, inner)}" for name, each in value.items()],
+            "{}",
+        )
+    elif isinstance(value, list) and value and isinstance(value[0], list):
+        lines, ends = [_as_json(row) for row in value], "[]"
+    else:
+        return json.dumps(value, ensure_ascii=False)
+    return f"{ends[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{ends[1]}"
