@@ -29,6 +29,14 @@ SAME_VALUES = {
     "thousands_german.tsv": TABS.replace(".", ",").replace("1200", "1.200"),
     "typographic.tsv": TABS.replace("-8", "−8").replace("1200", "1\u202f200"),
     "windows.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "windows_1252.csv": CLEAN.encode("cp1252"),
+    "unicode_text.txt": TABS.replace("\n", "\r\n").encode("utf-16"),
+    "text_named.xls": TABS,
+    "packed_unnamed.tsv": gzip.compress(TABS.encode()),
+    "stray_quotes.tsv": FRAME.T.assign(note=['"open', "x", 'shut"', "z"]).to_csv(
+        sep="\t", quoting=3
+    ),
+    "stray_quote.tsv": FRAME.T.assign(note=["a", '"open', "b", "c"]).to_csv(sep="\t", quoting=3),
     "mac.csv": CLEAN.replace("\n", "\r").replace("é", "e\u0301"),
     "blank_rows.csv": "\n" + CLEAN.replace("\n", "\n,,,\n  \n"),
     "titles.csv": "Table 1: expression, log scale\nYear,2024\n\n" + CLEAN + "Source: our lab\n",
@@ -217,7 +225,7 @@ def test_repeated_genes_and_dates_are_reported_and_kept(write):
         ("t.csv", CLEAN.replace("NA,", ","), "line 3: this row has no name"),
         ("t.csv", CLEAN.replace(",b,", ",,"), "column 3 holds values but has no name"),
         ("t.csv", CLEAN.replace(",b,", ",c,"), "sample names 'c' are repeated"),
-        ("t.csv", CLEAN.encode("cp1252"), "not UTF-8"),
+        ("t.csv", bytes(range(256)), "not text"),
         ("t.csv", "sample,arm\nS1,drug\nS2,control\n", "no row holds numbers"),
         ("t.gct", GCT.rpartition("11\t")[0], "line 2: 2 genes and 2 samples are announced"),
         ("t.txt", SERIES.rpartition('"2_at"')[0], "ends before its table does"),

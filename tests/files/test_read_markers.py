@@ -124,8 +124,6 @@ def test_rows_can_be_filtered(write):
     [
         ("m.csv", "", "empty"),
         ("m.csv", "type,gene\n", "no rows"),
-        ("m.csv", "type,gene\nNaïve,CCR7\n".encode("cp1252"), "not UTF-8"),
-        ("m.csv", LONG.encode("utf-16"), "not UTF-8"),
         ("m.csv", 'type,gene\nT,"CD3D\nB,CD19\n', "line 2: a quotation mark"),
         ("m.csv", "type,gene\nT,CD3D\nT,CD2\n,CD19\n", "line 4: 'CD19' has no cell type"),
         ("m.csv", "type,genes\nT,CD3D,CD3E\nB,CD19\nNK,NKG7\n", "line 2: this row has 3 cells"),
@@ -138,7 +136,7 @@ def test_rows_can_be_filtered(write):
         ("m.json", '["CD3D"]', "not an object"),
         ("m.json", '{"T": {"up": ["CD3D"]}}', "'T' does not hold a list"),
         ("m.gmt", "T,na,CD3D\n", "separated by tabs"),
-        ("m.xlsx", LONG, "cannot be opened"),
+        ("m.xlsx", b"PK\x03\x04", "cannot be opened"),
     ],
 )
 def test_faults_are_named(write, name, text, cause):

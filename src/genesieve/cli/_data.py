@@ -1,24 +1,22 @@
 """Opening the user's data, in memory or on disk."""
 
+import io
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
-import zarr
 from scipy import sparse
 
 from genesieve import _anndata
 from genesieve._core.matrix import Block, Matrix
-from genesieve._messages import alternatives, listing
+from genesieve._messages import InputError, alternatives, arg, listing
 from genesieve.cli._reading import Reading
-from genesieve.io import read_expression
-from genesieve.io._annotations import look_alikes
-from genesieve.io._sheet import Sheet
+from genesieve.io import _stored, read_expression
+from genesieve.io._sheet import Sheet, look_alikes, storable
 from genesieve.io._text import File
 from genesieve.io._vocabulary import key
 
@@ -26,46 +24,52 @@ _LARGE_BYTES = 2**30
 
 
 def open_data(paths: list[Path], reading: Reading, files: ExitStack) -> tuple[ad.AnnData, Matrix]:
-    """Return the annotations and the values. Those of a large AnnData file stay on disk."""
-    (path,) = paths
-    file = File.at(path)
-    if file.suffix in (".h5ad", ".zarr"):
-        size = sum(part.stat().st_size for part in (file.path, *file.path.rglob("*")))
-        if reading.on_disk or size > _LARGE_BYTES:
-            return _open_on_disk(file, reading, files)
-    adata = read_expression(
-        path,
-        samples=reading.samples,
-        genes=reading.genes,
-        sample_column=reading.sample_column,
-        only_listed=reading.only_listed,
-        annotations=reading.annotations,
-        decimal=reading.decimal,
-    )
-    return adata, _anndata.read_matrix(adata, reading.layer)
+    """Return the annotations and the values. Those of a large AnnData file stay on disk.
 
-
-def _open_on_disk(file: File, reading: Reading, files: ExitStack) -> tuple[ad.AnnData, Matrix]:
-    """Read only `obs` and `var`. AnnData's backed mode would load every layer, and no zarr."""
-    store: Any
-    if file.suffix == ".zarr":
-        store = zarr.open_group(file.path, mode="r")
+    While `files` is open, the annotations can be written again.
+    """
+    file = File.at(paths[0])
+    stored = len(paths) == 1 and _stored.is_anndata(file)
+    if stored and (reading.on_disk or _stored.unpacked_size(file) > _LARGE_BYTES):
+        adata, values = _stored.open_on_disk(file, reading.layer, files)
+        names = adata.obs_names
+        if reading.samples is not None:
+            sheet = Sheet.read(reading.samples, reading.sample_column, names)
+            adata = sheet.join(adata, reading.only_listed)
+        matrix = Matrix.of(values).select(rows=names.isin(adata.obs_names))
     else:
-        store = files.enter_context(h5py.File(file.path))
-    if not all(part in store for part in ("obs", "var")):
-        raise file.error("this cannot be read as AnnData. Copy it again.")
-    obs, var = (ad.io.read_elem(store[part]) for part in ("obs", "var"))
-    where = "X" if reading.layer is None else f"layers/{reading.layer}"
-    if where not in store:
-        hint = alternatives(reading.layer, store.get("layers", ()))
-        raise file.error(f"there is no {where}. Name the values with --layer. {hint}")
-    values = store[where]
-    matrix = Matrix.of(values if hasattr(values, "dtype") else ad.io.sparse_dataset(values))
-    adata = ad.AnnData(obs=obs, var=var)
-    if reading.samples is not None:
-        sheet = Sheet.read(reading.samples, reading.sample_column, adata.obs_names)
-        adata = sheet.join(adata, reading.only_listed)
-    return adata, matrix.select(rows=obs.index.isin(adata.obs_names))
+        adata = read_expression(
+            paths[0] if len(paths) == 1 else paths,
+            samples=reading.samples,
+            genes=reading.genes,
+            sample_column=reading.sample_column,
+            only_listed=reading.only_listed,
+            annotations=reading.annotations,
+            keep=reading.keep,
+            measure=reading.measure,
+            decimal=reading.decimal,
+        )
+        matrix = _anndata.read_matrix(adata, reading.layer)
+    files.enter_context(ad.settings.override(allow_write_nullable_strings=True))  # of pandas 3
+    if stored:
+        _make_writable(file, adata)
+    return adata, matrix
+
+
+def _make_writable(file: File, adata: ad.AnnData) -> None:
+    """Mend what AnnData reads but will not write, and stop before the work if more remains."""
+    frames = [adata.obs, adata.var, *([adata.raw.var] if adata.raw else [])]
+    for frame in frames:
+        frame.columns = list(storable(frame.items()))  # SeuratDisk has a column "_index"
+        if frame.index.name in frame.columns:
+            frame.index.name = None
+    try:
+        with h5py.File(io.BytesIO(), "w") as trial:
+            parts = {str(k): frame[:100] for k, frame in enumerate(frames)} | {"uns": dict(adata.uns)}
+            ad.io.write_elem(trial, "trial", parts)
+    except Exception as error:  # its registry of writers has a private kind of its own
+        problem = f"its annotations cannot be saved with the results ({error})."
+        raise file.error(problem, "Remove that part from the file.") from error
 
 
 def find_column(table: pd.DataFrame, name: str, noun: str) -> str:
@@ -75,17 +79,17 @@ def find_column(table: pd.DataFrame, name: str, noun: str) -> str:
         return name if name in table.columns else fitting[0]
     hint = alternatives(name, table.columns)
     if noun == "samples" and table.columns.empty:
-        hint = "Pass a sample sheet with --samples."
-    raise ValueError(f"The {noun} have no column {name!r}. {hint}")
+        hint = f"Pass a sample sheet with {arg('samples')}."
+    raise InputError(f"The {noun} have no column {name!r}.", hint)
 
 
 def find_labels(obs: pd.DataFrame, name: str) -> str:
     """Find a column of classes or donors, none of which a slip in typing has split."""
     column = find_column(obs, name, "samples")
     if twins := look_alikes(obs[column]):
-        raise ValueError(
-            f"Column {column!r} has labels that look alike: {listing(twins)}. Spell them the same "
-            "if they are one group, or plainly differently if they are not."
+        raise InputError(
+            f"Column {column!r} has labels that look alike: {listing(twins)}.",
+            "Spell them the same if they are one group, or plainly differently if they are not.",
         )
     return column
 

@@ -25,7 +25,11 @@ class Reading:
     genes
         Whether the table's rows or columns are the genes, if the names do not tell.
     annotations
-        Numeric columns of the table that hold no expression.
+        Columns or rows of the table that hold no expression; '*' stands for any text.
+    keep
+        Columns or rows that do hold expression, although they do not look it.
+    measure
+        Which values to read where each sample has several, such as TPM beside counts.
     decimal
         The table's decimal mark, '.' or ',', if the values do not tell.
     layer
@@ -41,6 +45,8 @@ class Reading:
     only_listed: bool = False
     genes: Literal["rows", "columns"] | None = None
     annotations: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    measure: str | None = None
     decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
     layer: str | None = None
     gene_symbols: str | None = None

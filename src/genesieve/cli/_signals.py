@@ -10,7 +10,7 @@ from typing import Any
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Treat a scheduler's SIGTERM as Ctrl-C, and lose neither."""
+    """Treat a scheduler's SIGTERM and a closed terminal's SIGHUP as Ctrl-C, and lose none."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -22,10 +22,15 @@ def interruptible() -> Iterator[None]:
         else:
             hook(event)
 
-    hook, handler = sys.unraisablehook, signal.signal(signal.SIGTERM, signal.default_int_handler)
+    hook, handlers = sys.unraisablehook, {}
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+        # Under nohup, the run is meant to outlive the terminal.
+        if number == signal.SIGTERM or (number and signal.getsignal(number) != signal.SIG_IGN):
+            handlers[number] = signal.signal(number, signal.default_int_handler)
     sys.unraisablehook = repeat_if_lost
     try:
         yield
     finally:
         sys.unraisablehook = hook
-        signal.signal(signal.SIGTERM, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

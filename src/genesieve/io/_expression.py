@@ -1,64 +1,75 @@
 """`read_expression`."""
 
+import os
+import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import chain, compress
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
-import anndata as ad
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from genesieve import _arguments
 from genesieve._core import memory
-from genesieve._messages import listing, log, warn
-from genesieve.io._annotations import annotate
-from genesieve.io._expression_formats import stated_layout
-from genesieve.io._layout import Layout, find_expression_table, infer_layout, name_columns
-from genesieve.io._numbers import read_numbers
-from genesieve.io._sheet import Sheet
-from genesieve.io._text import File, PathLike
-from genesieve.io._vocabulary import names_genes, repeated, report_dates
+from genesieve._core.types import Bools, Floats
+from genesieve._messages import InputError, alternatives, arg, listing, log, warn
+from genesieve.io import _content, _one_sample, _stored
+from genesieve.io import _vocabulary as words
+from genesieve.io._formats import Layout, stated_layout
+from genesieve.io._layout import infer_layout, name_columns
+from genesieve.io._numbers import fault, read_numbers, settle_decimal
+from genesieve.io._sheet import Sheet, annotate
+from genesieve.io._table import read_rows
+from genesieve.io._text import SMALLER, File, PathLike
+from genesieve.io._vocabulary import called, key, matches, repeated
 
 
 def read_expression(
-    path: PathLike,
+    path: PathLike | Sequence[PathLike],
     *,
-    samples: PathLike | pd.DataFrame | None = None,
+    samples: PathLike | pd.DataFrame | pd.Series | None = None,
     genes: Literal["rows", "columns"] | None = None,
     sample_column: str | None = None,
     only_listed: bool = False,
     annotations: str | Collection[str] = (),
+    keep: str | Collection[str] = (),
+    measure: str | None = None,
     decimal: Literal[".", ","] | None = None,
-) -> ad.AnnData:
+) -> AnnData:
     """Read expression values, and join a sample sheet to them.
 
-    Reads .h5ad and .zarr; tables as text (CSV, TSV, also gzipped) or as a workbook; GCT;
-    featureCounts output; and GEO series matrices. What a file leaves ambiguous is an error that
-    names the argument to settle it.
+    Reads .h5ad and .zarr; tables as text or as a workbook; GCT; GEO series matrices; and the
+    output of featureCounts, Salmon, kallisto, RSEM, STAR and HTSeq; all also gzipped. What a file
+    leaves ambiguous is an error that names the argument to settle it.
 
     Parameters
     ----------
     path
-        The file. Write ``book.xlsx::Name`` for one worksheet of several.
+        The file, or a folder or list of files that each hold one sample. Write
+        ``book.xlsx::Name`` for one worksheet of several.
     samples
-        A sheet with a row per sample, as a file or a data frame. It is joined by name.
+        A sheet with a row per sample, as a file, a data frame or a series. It is joined by name.
     genes
-        Whether a table's ``"rows"`` or ``"columns"`` are the genes. By default the sample sheet
-        and the names decide.
+        Whether a table's ``"rows"`` or ``"columns"`` are the genes, if the names do not tell.
     sample_column
         The sheet's column of sample names. By default, the one that matches the data.
     only_listed
         Leave out the samples that the sheet does not list, which are otherwise an error.
-    annotations
-        Numeric columns of a table that hold no expression, beyond those known by their names.
+    annotations, keep
+        Columns or rows of a table that hold no expression, and those that do, whatever their
+        content suggests. ``*`` stands for any text.
+    measure
+        Which values to read where each sample has several, such as ``"TPM"`` beside counts.
     decimal
         The decimal mark of a table. By default the values decide.
 
     Returns
     -------
     Samples by genes, in the order of the file. A table's values are float64, neither normalised
-    nor logged, with NaN where one is missing; its annotations are in `obs` and `var`.
+    nor logged, with NaN where one is missing. Its annotations are in `obs` and `var`, and
+    `uns["set_aside"]` lists the numeric ones with the reason for each.
 
     Examples
     --------
@@ -69,88 +80,175 @@ def read_expression(
     if decimal is not None:
         _arguments.choice("decimal", decimal, (".", ","))
     if samples is None and (sample_column is not None or only_listed):
-        raise ValueError("sample_column and only_listed need a sample sheet. Pass samples=PATH.")
-    annotations = [annotations] if isinstance(annotations, str) else annotations
-    file = File.at(path)
+        options = f"{arg('sample_column')} and {arg('only_listed')}"
+        raise InputError(f"{options} need a sample sheet.", f"Pass {arg('samples')}.")
+    several = not isinstance(path, str | os.PathLike)
+    if not (files := [File.at(each) for each in (path if several else [path])]):  # type: ignore[union-attr, arg-type]
+        raise InputError("The list of files is empty.")
+    file, sheet = files[0], None
+    patterns = ([given] if isinstance(given, str) else list(given) for given in (annotations, keep))
+    told = _Told(next(patterns), next(patterns), measure, decimal)
 
     def read_sheet(*names: Collection[str]) -> Sheet | None:
         return None if samples is None else Sheet.read(samples, sample_column, chain(*names))
 
-    if file.suffix in (".h5ad", ".zarr"):
-        if genes == "rows" or annotations or decimal:
+    if file.suffix in (".h5", ".mtx", ".loom", ".rds", ".rda", ".rdata"):
+        remedy = "scanpy.read_10x_h5 and scanpy.read_10x_mtx open the output of Cell Ranger."
+        raise file.error("this format is not read. Save the data as a table or as .h5ad.", remedy)
+    if _stored.is_anndata(file) and len(files) == 1:
+        if genes == "rows" or annotations or decimal or measure:
             raise file.error("AnnData files have the genes in columns, and need no table options.")
-        adata = _read_anndata(file)
-        sheet = read_sheet(adata.obs_names)
+        adata = _stored.read_whole(file)
+    elif several or file.path.is_dir():
+        own = File.at(samples).path if isinstance(samples, str | os.PathLike) else None
+        found = (_one_sample.files_in(f.path, own) if f.path.is_dir() else [f] for f in files)
+        adata = _one_sample.read_study(list(chain(*found)), measure, decimal)
+    elif layout := stated_layout(rows := read_rows(file, file.content())):
+        if genes == "columns":
+            raise file.error("this format states its own layout, with the genes in rows.")
+        adata = _assemble(layout, None, told._replace(keep=["*"]))
+    elif columns := _one_sample.measures_of(table := _one_sample.with_header(rows)):
+        if measure is None:
+            raise file.error(
+                f"this holds one sample, measured as {listing(columns)}.",
+                "Pass the folder, or all of the samples' files, to read them as one study.",
+                f"To read this sample alone, pass {arg('measure', next(iter(columns)))}.",
+            )
+        adata = _one_sample.read_study(files, measure, decimal)
     else:
-        _require_table(file)
-        rows = file.rows()
-        if layout := stated_layout(file, rows):
-            if genes == "columns" or annotations:
-                raise file.error("this format states its own layout, with the genes in rows.")
-            sheet = read_sheet(layout.table.header)
-        else:
-            table = find_expression_table(file, rows)
-            candidates = name_columns(table)
-            sheet = read_sheet(table.header, *candidates.values())
-            layout = infer_layout(table, candidates, sheet, genes, annotations)
-        adata = _assemble(layout, decimal)
-
-    if sheet is not None:
+        candidates = name_columns(table)
+        sheet = read_sheet(table.header, *candidates.values())
+        adata = _assemble(infer_layout(table, candidates, sheet, genes), sheet, told)
+    if sheet := sheet or read_sheet(adata.obs_names):
         adata = sheet.join(adata, only_listed)
-    _report_gene_names(file, adata.var_names.tolist())
+    words.report_dates(names := adata.var_names.tolist(), file)
+    if not adata.var_names.is_unique:
+        warn(f"{file}: the gene names {listing(repeated(names))} are repeated. Each row is kept.")
+    log(f"{file}: {adata.n_obs:,} samples and {adata.n_vars:,} genes.")
     return adata
 
 
-def _require_table(file: File) -> None:
-    """Refuse what is too large, or would fail as text with a misleading remedy."""
-    if file.path.is_dir() or file.suffix in (".h5", ".mtx", ".loom", ".rds", ".rda", ".rdata"):
-        raise file.error(
-            "this format is not read. Save the data as a table or as .h5ad; "
-            "scanpy.read_10x_h5 and scanpy.read_10x_mtx open the output of Cell Ranger."
-        )
-    memory.require(2 * file.path.stat().st_size, f"Reading {file}", "Convert it to .h5ad in parts.")
+class _Told(NamedTuple):
+    """The user's word on a table."""
+
+    annotations: list[str]
+    keep: list[str]
+    measure: str | None
+    decimal: str | None
 
 
-def _read_anndata(file: File) -> ad.AnnData:
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Variable names are not unique")  # we name them
-            return (ad.read_zarr if file.suffix == ".zarr" else ad.read_h5ad)(file.path)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise file.error(f"this cannot be read as AnnData ({error}). Copy it again.") from error
+def _fit(patterns: list[str], names: Sequence[str]) -> Bools:
+    pattern = "|".join(".*".join(map(re.escape, words.tidy(p).split("*"))) for p in patterns)
+    return matches(pattern, names) if patterns else np.zeros(len(names), bool)
 
 
-def _assemble(layout: Layout, decimal: str | None) -> ad.AnnData:
-    table, file = layout.table, layout.table.file
-    down, *described = table.columns([layout.name_column, *layout.annotation_columns])
-    across = [table.header[j] for j in layout.value_columns]
-    titles = [table.header[j] for j in layout.annotation_columns]
-    for ids in compress(described, map(names_genes, titles)):  # for genes that have no symbol
-        down = [name or other for name, other in zip(down, ids, strict=True)]
+def _assemble(layout: Layout, sheet: Sheet | None, told: _Told) -> AnnData:
+    """Read the numbers, and move those that are no expression to the annotations."""
+    table, positions, file = layout.table, layout.number_columns, layout.table.file
+    memory.require(16 * len(table) * len(positions), f"Reading {file}", SMALLER)
+    text_columns: Any = [(table.header[j], table.column(j)) for j in layout.text_columns]
+    down, across = table.column(layout.name_column), [table.header[j] for j in positions]
+    for j in (
+        j for j, title in enumerate(table.header) if "" in down and called(words.GENE_COLUMN, title)
+    ):
+        down = [name or spare for name, spare in zip(down, table.column(j), strict=True)]
     if "" in down:
-        line = table.rows[down.index("")].number
-        raise file.error("this row has no name. Name it, or delete it.", line)
+        raise table.error(down.index(""), "this row has no name. Name it, or delete it.")
     if "" in across:
-        number = layout.value_columns[across.index("")] + 1
+        number = positions[across.index("")] + 1
         raise file.error(f"column {number:,} holds values but has no name. Name it, or delete it.")
-    if twice := repeated(across if layout.genes_down else down):
-        raise file.error(f"the sample names {listing(twice)} are repeated. Make them unique.")
+    for name in (*told.annotations, *told.keep):
+        if not _fit([name], [*table.header, *down, *dict(layout.text_rows)]).any():
+            raise file.error(f"no column or row is called {name!r}.", alternatives(name, across))
 
-    values = read_numbers(table, layout.value_columns, decimal)
-    obs = annotate(down, zip(titles, described, strict=True))
-    var = annotate(across, layout.column_annotations)
-    if layout.genes_down:
-        values, obs, var = np.ascontiguousarray(values.T), var, obs
-    log(
-        f"{file}: {len(obs):,} samples and {len(var):,} genes. "
-        f"Read as annotations: {listing([*obs.columns, *var.columns], 20)}."
-    )
-    adata = ad.AnnData(values, obs=obs, var=var.set_axis(np.arange(len(var)).astype(str)))
-    adata.var_names = var.index  # set late, since AnnData's own warning names no repeated gene
+    way = -1 if layout.genes_down else 1  # turns a pair for rows and columns into samples and genes
+    X = np.empty((len(down), len(across))[::way])
+    decimal = told.decimal or settle_decimal(table, positions)
+    for k, faulty in read_numbers(table, positions, decimal, X.T if way < 0 else X).items():
+        for i in (i for i in faulty if not _fit(told.annotations, [down[i], across[k]]).any()):
+            raise fault(table, i, positions[k], decimal)
+    names = (down, across)[::way]
+    reasons = _set_aside(layout, X, names, sheet, told)
+
+    # Text is read again where a number may have lost something, as the code 007 would.
+    rows, columns = reasons[::way]
+    for k in columns:
+        exact = way < 0 and np.isfinite(X[k]).all() and not called(words.ID_COLUMN, across[k])
+        text_columns.append((across[k], X[k] if exact else table.column(positions[k])))
+    text_rows = [*layout.text_rows, *((down[i], table.row(i)) for i in rows)]
+    text_rows = [(name, [cells[j] for j in positions]) for name, cells in text_rows]
+    frames = (annotate(down, text_columns), annotate(across, text_rows))[::way]
+    kept = [np.delete(np.arange(X.shape[axis]), list(reasons[axis])) for axis in (0, 1)]
+    obs, var = (frame.take(at) for frame, at in zip(frames, kept, strict=True))
+    if not (len(obs) and len(var)):
+        raise file.error(f"none of the columns {listing(table.header)} holds expression.")
+    if twice := repeated(obs.index):
+        raise file.error(f"the sample names {listing(twice)} are repeated. Make them unique.")
+    with warnings.catch_warnings(action="ignore"):  # of repeated genes, which it does not name
+        adata = AnnData(X[np.ix_(*kept)] if any(reasons) else X, obs, var)
+    if any(reasons):
+        record = [
+            (names[a][i], ("var", "obs")[a], why) for a in (0, 1) for i, why in reasons[a].items()
+        ]
+        adata.uns["set_aside"] = pd.DataFrame(record, columns=["name", "kept_in", "reason"])
     return adata
 
 
-def _report_gene_names(file: File, names: list[str]) -> None:
-    report_dates(names, file)
-    if twice := repeated(names):
-        warn(f"{file}: the gene names {listing(twice)} are repeated. Each row is kept as it is.")
+def _set_aside(
+    layout: Layout, X: Floats, names: Any, sheet: Sheet | None, told: _Told
+) -> list[dict[int, str]]:
+    """Give the reason for each row of `X` that is no sample, and each column that is no gene."""
+    file = layout.table.file
+    asked = (np.flatnonzero(_fit(told.annotations, each)) for each in names)
+    reasons = [dict.fromkeys(found.tolist(), "on request") for found in asked]
+    listed = pd.Index(names[0]).isin(sheet.listed(names[0]) if sheet else ())
+    kept = [_fit(told.keep, each) for each in names]
+    plain = _content.spread(np.flatnonzero(~matches(words.TRAIT, names[1])), 2000)
+    few = X[:, plain[:: len(X) // 500 + 1]]
+
+    at = np.flatnonzero(
+        ~(matches(words.STATISTIC, names[0]) | _fit(told.annotations, names[0]) | kept[0])
+    )
+    labels = _content.measures(few[at], [names[0][i] for i in at]) if len(at) else []
+    if len(families := set(map(key, labels))) > 1 or told.measure:
+        wanted = set(map(key, compress(labels, listed[at])))
+        if told.measure:
+            wanted = families & {key(told.measure)} or {
+                f for f in families if key(told.measure) in f
+            }
+        if len(wanted) != 1:
+            raise file.error(
+                f"the samples are measured as {listing(dict.fromkeys(filter(None, labels)), 10)}.",
+                f"Choose one with {arg('measure')}, or leave it out if there is none.",
+                f"If each column is a sample of its own, pass {arg('keep', '*')}.",
+            )
+        others = (pair for pair in zip(at, labels, strict=True) if key(pair[1]) not in wanted)
+        reasons[0] |= {i: f"another measure, {label}" for i, label in others}
+
+    for axis, noun in enumerate(("samples", "genes")):
+        at, others = (np.delete(np.arange(X.shape[a]), list(reasons[a])) for a in (axis, 1 - axis))
+        own, settled = np.array(names[axis], object)[at], (kept[0] | listed, kept[1])[axis][at]
+        if settled.all() or not len(others):
+            continue
+        if axis:
+            fences = np.searchsorted(
+                np.take(layout.number_columns, at, mode="clip"), layout.text_columns
+            )
+            values = X[np.ix_(_content.spread(others, 24), at)].T
+            verdict = _content.judge_genes(values, own.tolist(), fences, not layout.genes_down)
+        else:
+            verdict = _content.judge_samples(few[at], own.tolist(), settled)
+        by_sheet = verdict.doubtful & (not axis and listed.any())  # which does not list them
+        aside = (verdict.aside | by_sheet) & ~settled
+        if len(doubted := pd.unique(own[verdict.doubtful & ~aside & ~settled])[:20]):
+            raise file.error(
+                f"{listing(doubted, 20)} may not be {noun}, as the names or values do not fit in.",
+                f"To set them aside, pass {arg('annotations', doubted)}.",
+                f"If they are {noun}, pass {arg('keep', doubted)}.",
+            )
+        if len(unnamed := own[aside & ~verdict.named]):
+            problem = f"{file}: set aside, as they are unlike the {noun}: {listing(unnamed, 20)}."
+            warn(problem, f"If they are {noun}, pass {arg('keep', unnamed[:20])}.")
+        why = f"an annotation of the {('genes', 'samples')[axis]}", f"unlike the {noun}"
+        reasons[axis] |= {at[k]: why[not verdict.named[k]] for k in np.flatnonzero(aside)}
+    return reasons

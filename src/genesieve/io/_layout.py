@@ -1,185 +1,148 @@
-"""Which way an expression table runs, and which of its rows and columns hold no expression."""
+"""Which way a plain table runs, and which of its rows and columns hold text."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress, takewhile
+from itertools import takewhile
 
-from genesieve._messages import listing
+from genesieve._messages import arg, listing
 from genesieve.io import _vocabulary as words
-from genesieve.io._numbers import is_missing, is_number_like
+from genesieve.io._formats import Columns, Layout
+from genesieve.io._numbers import is_missing, is_number_like, to_number
 from genesieve.io._sheet import Sheet
 from genesieve.io._table import Table, are_row_numbers, find_table
-from genesieve.io._text import File, Row
+from genesieve.io._vocabulary import GENE_COLUMN, ID_COLUMN, SAMPLE_COLUMN, called, matches
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The parts of an expression table. Columns that none of them names are empty."""
-
-    table: Table
-    """The header, and the rows that hold expression."""
-    genes_down: bool
-    name_column: int
-    value_columns: list[int]
-    annotation_columns: list[int]
-    column_annotations: list[tuple[str, list[str]]]
-    """Each has a name, and a cell for each of the value columns."""
-
-
-def find_expression_table(file: File, rows: list[Row]) -> Table:
+def find_expression_table(rows: Table) -> Table:
     """Find the header of a plain table."""
 
     def is_data(cells: list[str]) -> bool:
-        values = [cell for cell in cells[1:] if not is_missing(cell)]
+        values = [cell for cell in cells[1:200] if not is_missing(cell)]
         numeric = 2 * sum(map(is_number_like, values)) >= max(len(values), 1)
-        return numeric and bool(cells[0]) and not words.names_rows(cells[0])
+        return numeric and bool(cells[0]) and not called(ID_COLUMN, cells[0])
 
     def is_header(cells: list[str]) -> bool:
         # TCGA's second row is "gene_id", then the same unit for every sample.
-        return words.names_genes(cells[0]) and not (len(cells) > 2 and len(set(cells[1:])) == 1)
+        return called(GENE_COLUMN, cells[0]) and not (len(cells) > 2 and len(set(cells[1:])) == 1)
 
-    return find_table(file, rows, is_header=is_header, is_data=is_data)
+    return find_table(rows, is_header, is_data)
 
 
 def name_columns(table: Table) -> dict[int, list[str]]:
     """Return the columns that could name the rows, the likeliest first."""
-    called = [j for j, name in enumerate(table.header) if words.names_rows(name)]
-    middle = table.rows[len(table.rows) // 2].cells[: len(table.header)]
+    titled = [j for j, name in enumerate(table.header) if called(ID_COLUMN, name)]
+    middle = table.row(len(table) // 2)[: len(table.header)]
     text = [j for j, cell in enumerate(middle) if not (is_number_like(cell) or is_missing(cell))]
-    positions = list(dict.fromkeys([0, *called, *text[:20]]))
-    columns = dict(zip(positions, table.columns(positions), strict=True))
+    columns = {j: table.column(j) for j in dict.fromkeys([0, *titled, *text[:20]])}
 
     def doubts(j: int) -> tuple[bool, ...]:
         """List what speaks against a column, the gravest first."""
         title, cells = table.header[j], columns[j]
         numbered = are_row_numbers(cells) or (not title and all(map(str.isdecimal, cells)))
-        counts_rows = numbered and any(k != j for k in called)
-        names_donors = words.names_samples(title) and len(set(cells)) < len(cells)
-        other_title = bool(title) and j not in called
-        return counts_rows, names_donors, other_title, other_title and j not in text
+        names_donors = called(SAMPLE_COLUMN, title) and len(set(cells)) < len(cells)
+        other = bool(title) and j not in titled
+        return (
+            numbered and any(k != j for k in titled),
+            names_donors,
+            other,
+            other and j not in text,
+        )
 
-    return {j: columns[j] for j in sorted(positions, key=doubts)}
+    return {j: columns[j] for j in sorted(columns, key=doubts)}
 
 
 def infer_layout(
-    table: Table,
-    candidates: dict[int, list[str]],
-    sheet: Sheet | None,
-    genes: str | None,
-    annotations: Collection[str],
+    table: Table, candidates: dict[int, list[str]], sheet: Sheet | None, genes: str | None
 ) -> Layout:
     """Work out the layout of a plain table, given its `name_columns`."""
     by_sheet = {j: sheet.listed(names) if sheet else set() for j, names in candidates.items()}
     at, best = next(iter(candidates)), max(by_sheet, key=lambda j: len(by_sheet[j]))
+    title, down = table.header[at], candidates[at]
     across = [name for j, name in enumerate(table.header) if j not in candidates]
     listed = sheet.listed(table.header) if sheet else set()
-    shares = (
-        len(listed.intersection(across)) / max(len(across), 1),
-        len(by_sheet[best]) / len(table.rows),
-    )
-    title, numbered = table.header[at], all(map(is_number_like, candidates[at]))
-    if title and not (words.names_rows(title) or by_sheet[at]) and numbered:
-        raise table.file.error(
-            f"no column names the rows. Add one or, if {title!r} does, call it 'gene' or 'sample'."
-        )
-    down = genes == "rows" if genes else _genes_run_down(table, at, candidates[at], across, *shares)
-    if not down:
-        at, listed = best, by_sheet[best]
+    if title and not (called(ID_COLUMN, title) or by_sheet[at]) and all(map(is_number_like, down)):
+        remedy = f"Add one or, if {title!r} does, call it 'gene' or 'sample'."
+        raise table.file.error("no column names the rows.", remedy)
 
-    body, apart = _split_rows(table, at, down, listed)
-    described = {table.position(name, "annotations") for name in annotations}
-    if at and (not table.header[0] or are_row_numbers(candidates[0])):
-        described.add(0)
-    values, described_columns = _split_columns(body, at, down, listed, described)
-    notes = [(row.pick([at])[0], row.pick(values)) for row in apart]
-    return Layout(body, down, at, values, described_columns, notes)
-
-
-def _are_numbers(cells: Sequence[str]) -> bool:
-    """Whether a column is meant as numbers. A word for "not detected" may fill most of it."""
-    present = [cell for cell in cells if not is_missing(cell)]
-    text = [cell for cell in present if not is_number_like(cell)]
-    return len(text) <= 0.9 * len(present) or (len(text) < len(present) and len(set(text)) <= 2)
-
-
-def _genes_run_down(
-    table: Table,
-    at: int,
-    down: Sequence[str],
-    across: Sequence[str],
-    listed_across: float,
-    listed_down: float,
-) -> bool:
-    """Decide by the sample sheet, then by gene names, then by other words. Shape tells nothing."""
-    corner = table.header[at]
-    about_genes = {"chr", "start", "end", "strand"} <= set(map(words.key, table.header))
+    # The sheet decides, then gene names, then other words. Shape tells nothing.
+    shares = len(listed & set(across)) / max(len(across), 1), len(by_sheet[best]) / len(table)
+    located = {"chr", "start", "end", "strand"} <= set(map(str.lower, table.header))
+    samples = [
+        2 * matches(words.SAMPLE_NAMES, names).sum() > len(names) for names in (across, down)
+    ]
     evidence = (
-        (listed_across > 2 * listed_down, listed_down > 2 * listed_across),
-        (words.look_like_genes(down) or about_genes, words.look_like_genes(across)),
-        (
-            words.names_genes(corner) or words.look_like_samples(across),
-            words.names_samples(corner) or words.look_like_samples(down),
-        ),
+        (genes == "rows", genes == "columns"),
+        (shares[0] > 2 * shares[1], shares[1] > 2 * shares[0]),
+        (located or words.look_like_genes(down), words.look_like_genes(across)),
+        (called(GENE_COLUMN, title) or samples[0], called(SAMPLE_COLUMN, title) or samples[1]),
     )
-    for genes_down, genes_across in evidence:
-        if genes_down != genes_across:
-            return genes_down
-    raise table.file.error(
-        f"either the rows ({listing(down, 3)}) or the columns ({listing(across, 3)}) could be the "
-        "genes. State which with genes='rows' or genes='columns', or give a sample sheet that "
-        "has the samples' names."
-    )
+    genes_down = next((bool(rows) for rows, columns in evidence if rows != columns), None)
+    if genes_down is None:
+        raise table.file.error(
+            f"either the rows ({listing(down, 3)}) or the columns ({listing(across, 3)}) could be "
+            "the genes.",
+            f"State which with {arg('genes', 'rows')} or {arg('genes', 'columns')}.",
+        )
+    at, listed = (at, listed) if genes_down else (best, by_sheet[best])
+    about_genes = words.STATISTIC + "|start|end" * located  # featureCounts lists those of each exon
+    about_rows, about_columns = (about_genes, words.TRAIT)[:: 1 if genes_down else -1]
+    table, text_rows = _without_text_rows(table, at, listed, about_columns)
+    numbers, text = _split_columns(table, at, listed, about_rows)
+    if at and numbers[:1] == [0] and (not table.header[0] or are_row_numbers(candidates[0])):
+        numbers, text = numbers[1:], [0, *text]
+    if not numbers:
+        raise table.file.error(f"none of the columns {listing(table.header)} holds expression.")
+    return Layout(table, numbers, text, text_rows, at, genes_down)
 
 
-def _split_rows(
-    table: Table, at: int, genes_down: bool, listed: set[str]
-) -> tuple[Table, list[Row]]:
-    """Set apart the rows that describe the columns: sums, and others at the top or bottom."""
-    describes = words.describes_samples if genes_down else words.describes_genes
+def _without_text_rows(
+    table: Table, at: int, listed: Collection[str], described: str
+) -> tuple[Table, Columns]:
+    """Take the footnotes, and the rows of text, from the top and bottom."""
 
     def is_footnote(cells: list[str]) -> bool:
-        return not any(cells[1:]) and (" " in cells[0] or words.names_rows(cells[0]))
+        return not any(cells[1:]) and (" " in cells[0] or called(ID_COLUMN, cells[0]))
 
-    def is_annotation(row: Row) -> bool:
-        cells = row.cells
-        (name,) = row.pick([at])
-        values = [cell for j, cell in enumerate(cells) if j != at and not is_missing(cell)]
-        text = 2 * len(values) >= len(table.header) and not any(map(is_number_like, values))
-        return name not in listed and (text or describes(name) or is_footnote(cells))
+    def is_text(i: int) -> bool:
+        cells = table.row(i)
+        values = [cell for j, cell in enumerate(cells[:200]) if j != at and not is_missing(cell)]
+        text = 2 * len(values) >= len(cells[:200]) and not any(map(is_number_like, values))
+        text |= not all(map(is_number_like, values)) and matches(described, cells[at:][:1])[0]
+        return cells[at] not in listed and (text or is_footnote(cells))
 
-    (names,) = table.columns([at])
-    apart = {*takewhile(is_annotation, table.rows), *takewhile(is_annotation, table.rows[::-1])}
-    apart |= set(compress(table.rows, map(words.is_summary, names))) if genes_down else set()
-    numbers = {row.number for row in apart}
-    rows = [row for row in table.rows if row.number not in numbers]
-    if not rows:
+    every = range(len(table))
+    top, bottom = (list(takewhile(is_text, rows)) for rows in (every, every[::-1]))
+    if len(top) == len(table):
         raise table.file.error("no row holds numbers, so this is not an expression table.")
-    return replace(table, rows=rows), [row for row in sorted(apart) if not is_footnote(row.cells)]
+    apart = [cells for cells in map(table.row, top + bottom[::-1]) if not is_footnote(cells)]
+    return table.take(every[len(top) : len(table) - len(bottom)]), [(c[at], c) for c in apart]
 
 
 def _split_columns(
-    table: Table, at: int, genes_down: bool, listed: set[str], described: set[int]
+    table: Table, at: int, listed: Collection[str], described: str
 ) -> tuple[list[int], list[int]]:
-    """Return the columns of values, and those that describe the rows."""
-    describes = words.describes_genes if genes_down else words.describes_samples
-    others = [j for j in range(len(table.header)) if j != at]
-    unlisted = [j for j in others if table.header[j] not in listed]
-    described = described | {j for j in unlisted if describes(table.header[j])}
-
+    """Return the columns that are meant as numbers, and those of text."""
     # A few rows clear most columns; only the others are read in full.
-    sample = [row.cells for row in table.spread(5)]
-    doubtful = [
-        j
-        for j in unlisted
-        if 2 * sum(j < len(cells) and is_number_like(cells[j]) for cells in sample) <= len(sample)
-    ]
-    empty = set()
-    for j, cells in zip(doubtful, table.columns(doubtful), strict=True):
-        if not table.header[j] and all(map(is_missing, cells)):
-            empty.add(j)
-        elif not _are_numbers(cells):
-            described.add(j)
-    values = [j for j in others if j not in described and j not in empty]
-    if not values:
-        raise table.file.error(f"none of the columns {listing(table.header)} holds expression.")
-    return values, [j for j in others if j in described and j not in empty]
+    sample = [table.row(i) for i in range(0, len(table), len(table) // 3 + 1)]
+    named, numbers, text = matches(described, table.header), [], []
+    clear = sum(matches(r"-?\d[\d.,e+-]*", cells[: len(named)]) * 2 for cells in sample) > len(
+        sample
+    )
+    for j, title in enumerate(table.header):
+        if j != at and (title in listed or (clear[j] and not (named[j] and named.sum() < 50))):
+            numbers.append(j)
+        elif j != at:
+            present = [cell for cell in table.column(j) if not is_missing(cell)]
+            if title or present:
+                (numbers if _are_numbers(present, named[j]) else text).append(j)
+    return numbers, text
+
+
+def _are_numbers(cells: Sequence[str], named: bool) -> bool:
+    """Whether a column is meant as numbers. A word for "not detected" may fill most of it."""
+    if named:
+        return bool(cells) and all(
+            to_number(cell, ",") is not None or to_number(cell, ".") is not None
+            for cell in set(cells)
+        )
+    text = [cell for cell in cells if not is_number_like(cell)]
+    return len(text) <= 0.9 * len(cells) or (len(text) < len(cells) and len(set(text)) <= 2)

@@ -3,27 +3,28 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
+from operator import itemgetter
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+from pyarrow import csv
 
-from genesieve._core import memory
-from genesieve.io._table import Table
-from genesieve.io._text import WORKBOOKS, Row
+from genesieve._core.types import Floats
+from genesieve._messages import InputError, arg
+from genesieve.io._table import HELD, Table
 
 _MISSING = frozenset(["", "na", "nan", "n/a", "#n/a", "<na>", "null"])
-
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?")
 _NUMBER_LIKE = re.compile(r"[<>≤≥~(=]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+−]?\d+)?([-)%*]|\s\D+)?")
-_BLOCK_CELLS = 2**18
-_SAMPLED_CELLS = 50_000
+_BLOCK_CELLS = 2**17
+_END_OF_ROW = "-9e307"
 
 
 def is_missing(cell: str) -> bool:
     """Whether a cell says that there is no value."""
-    return cell.strip().lower() in _MISSING
+    return cell.lower() in _MISSING
 
 
 def is_number_like(cell: str) -> bool:
@@ -33,113 +34,104 @@ def is_number_like(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str | None) -> float | None:
     """Read a cell, or give `None`. Without a known `decimal` mark, ``1,234`` cannot be read."""
-    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
+    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
     text = text.translate(_SWAP_MARKS) if decimal == "," else text
-    text = text.strip().replace("−", "-")
-    if is_missing(text):
-        return math.nan
     if _GROUPED.fullmatch(text) and (decimal or "," not in text):
         text = re.sub(r"[,'’\s]", "", text)
     try:
         return None if "_" in text else float(text)
     except ValueError:
-        return None
+        return math.nan if is_missing(text) else None
 
 
-def decimal_mark(cells: Sequence[str]) -> str | None:
-    """Return the mark that most of the telling cells need, if any cell tells.
-
-    ``2,5`` and ``1.234,5`` tell; ``1,234`` does not.
-    """
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the mark that most of the telling cells need: ``2,5`` tells, ``1,234`` does not."""
     votes = {".": 0, ",": 0}
-    for cell in cells:
-        if "," in cell or "." in cell:
-            fitting = [mark for mark in votes if to_number(cell, mark) is not None]
-            if len(fitting) == 1:
-                votes[fitting[0]] += 1
-                if votes[fitting[0]] == 100:
-                    break
+    for cell in (cell for cell in cells if "," in cell or "." in cell):
+        if len(fitting := [mark for mark in votes if to_number(cell, mark) is not None]) == 1:
+            votes[fitting[0]] += 1
+        if 100 in votes.values():
+            break
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def read_numbers(table: Table, positions: list[int], decimal: str | None) -> NDArray[np.float64]:
-    """Read these columns, with NaN for missing values. Any other text is an error."""
-    shape = len(table.rows), len(positions)
-    remedy = "Convert it to a sparse .h5ad, or keep fewer genes."
-    memory.require(16 * math.prod(shape), f"Reading {table.file}", remedy)
-    decimal = decimal or _settle_decimal(table, positions)
-    values = np.empty(shape)
-    height = max(1, _BLOCK_CELLS // len(positions))
-    for start in range(0, shape[0], height):
-        rows = table.rows[start : start + height]
-        lines = [row.text.translate(_SWAP_MARKS) if decimal == "," else row.text for row in rows]
-        block = _read_plain(lines, positions)
-        if block is None:
-            block = _read_plain([_with_nan(line) for line in lines], positions)
-        if block is None:  # grouped thousands, a rare word for "missing", or a fault
-            block = np.array([_read_row(table, row, positions, decimal) for row in rows])
-        values[start : start + height] = block
-    return values
-
-
-def _read_plain(lines: list[str], positions: list[int]) -> NDArray[np.float64] | None:
-    try:
-        return np.loadtxt(lines, delimiter="\t", usecols=positions, comments=None, ndmin=2)
-    except ValueError:
-        return None
-
-
-def _with_nan(line: str) -> str:
-    """Spell the common missing values as NumPy does. Twice, since runs of tabs overlap."""
-    line = f"{line}\t".replace("\t\t", "\tnan\t").replace("\t\t", "\tnan\t")
-    return line.replace("\tNA", "\tnan").replace("\tnull", "\tnan")
-
-
-def _settle_decimal(table: Table, positions: list[int]) -> str | None:
-    """Tell the decimal mark from a sample of the cells. With `None`, a comma is an error."""
-    rows = table.spread(_SAMPLED_CELLS // len(positions))
-    sample = [(cell, row.number) for row in rows for cell in row.pick(positions)]
-    if mark := decimal_mark([cell for cell, _ in sample]):
+def settle_decimal(table: Table, positions: list[int]) -> str | None:
+    """Tell the decimal mark from a sample of the cells. With `None`, a comma is a fault."""
+    rows = range(0, len(table), max(1, len(table) * len(positions) // 10_000))
+    sample = {i: table.row(i) for i in rows}
+    if mark := decimal_mark(cells[j] for cells in sample.values() for j in positions):
         return mark
     # Each mark has three digits after it. If it groups thousands, smaller numbers stand bare.
-    marked = [found for found in sample if re.search(r"\d[.,]\d", found[0])]
-    bare = any(cell.isdecimal() and len(cell) in (2, 3) for cell, _ in sample)
-    if not marked:
-        return None
-    if "," in marked[0][0]:
-        return "," if len(marked) >= 10 and not bare else None
-    if bare and table.file.suffix not in WORKBOOKS:
-        raise _ambiguous(table, *marked[0])
+    marked = [(i, j) for i in rows for j in positions if not sample[i][j].isalnum()]
+    marked = [(i, j) for i, j in marked if re.search(r"\d[.,]\d", sample[i][j])]
+    among = {j for _, j in marked} if len(marked) >= 10 else positions * bool(marked)
+    bare = any(re.fullmatch(r"\d\d\d?", cells[j]) for cells in sample.values() for j in among)
+    if marked and not bare and "," in sample[marked[0][0]][marked[0][1]]:
+        return "," if len(marked) >= 10 else None
+    if bare and not table.file.suffix.startswith((".xls", ".ods")):
+        raise fault(table, *marked[0], None)
     return None
 
 
-def _read_row(table: Table, row: Row, positions: list[int], decimal: str | None) -> list[float]:
-    cells = row.text.split("\t")
-    if len(cells) <= positions[-1]:
-        raise table.file.error(
-            f"this row has {len(cells):,} of {len(table.header):,} cells. If the file was cut "
-            "short, copy it again; otherwise write NA for missing values, or delete the row.",
-            row.number,
-        )
-    values = []
-    for j in positions:
-        value = to_number(cells[j], decimal)
-        if value is None and decimal is None and to_number(cells[j], ",") is not None:
-            raise _ambiguous(table, cells[j], row.number)
-        if value is None:
-            raise table.file.error(
-                f"{cells[j].strip()!r} in column {table.header[j]!r} is not a number with the "
-                f"decimal mark {decimal or '.'!r}. Correct it, or write NA for a missing value. If "
-                f"the column holds no expression, pass annotations={[table.header[j]]}.",
-                row.number,
-            )
-        values.append(value)
-    return values
+def read_numbers(
+    table: Table, positions: list[int], decimal: str | None, out: Floats
+) -> dict[int, list[int]]:
+    """Fill `out`. Return the rows whose cell is no number, and so NaN, by column of `out`."""
+    faults: dict[int, list[int]] = {}
+    height = max(1, _BLOCK_CELLS // len(positions))
+    for start in range(0, len(table), height):
+        rows = range(start, min(start + height, len(table)))
+        try:
+            out[start : rows.stop] = _read_plain(table, rows, positions, decimal)
+        except (ValueError, IndexError):  # grouped thousands, a rare word for "missing", a fault
+            table.take(rows).without_long_rows()
+            for i, cells in zip(rows, map(table.row, rows), strict=True):
+                if (found := table.lines[i].count(table.separator) + 1) <= positions[-1]:
+                    problem = f"this row has {found:,} of {len(table.header):,} cells."
+                    remedy = "Copy the file again if it was cut short, or else fill in NA."
+                    raise table.error(i, problem, remedy) from None
+                out[i] = values = [to_number(cells[j], decimal) for j in positions]
+                for k in (k for k, value in enumerate(values) if value is None):
+                    faults.setdefault(k, []).append(i)
+    return faults
 
 
-def _ambiguous(table: Table, cell: str, line: int) -> ValueError:
-    return table.file.error(
-        f"the mark in {cell.strip()!r} could start the decimals or group the thousands. "
-        "State the decimal mark with decimal='.' or decimal=','.",
-        line,
+def _read_plain(table: Table, rows: range, positions: list[int], decimal: str | None) -> Floats:
+    """Have Arrow parse the cells as one column, which is as quick for any shape of table."""
+    mark, lines, first = table.separator, table.lines[rows.start : rows.stop], positions[0]
+    if positions[-1] + 1 == len(table.header) == first + len(positions) and lines[0][-1] != mark:
+        lines = [line.split(mark, first)[first] for line in lines]
+    else:
+        table.take(rows).without_long_rows()
+        pick = itemgetter(*positions, first)
+        lines = [mark.join(pick(line.split(mark))[:-1]) for line in lines]
+    text = f"\n{_END_OF_ROW}\n".join([*lines, ""]).replace(mark, "\n").replace(HELD, mark)
+    parsed = csv.read_csv(
+        pa.py_buffer(text.encode()),
+        csv.ReadOptions(use_threads=False, column_names=["value"], block_size=len(text) + 1),
+        csv.ParseOptions(delimiter=HELD, quote_char=False, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types={"value": pa.float64()},
+            null_values=[*_MISSING, *map(str.upper, _MISSING)],
+            decimal_point=decimal or ".",
+        ),
+        pa.system_memory_pool(),  # Arrow's own reserves address space, which `ulimit -v` counts
+    )
+    values = parsed["value"].to_numpy().reshape(len(lines), len(positions) + 1)
+    if np.any(values[:, -1] != float(_END_OF_ROW)):
+        raise ValueError("The rows differ in length.")
+    return values[:, :-1]
+
+
+def fault(table: Table, i: int, j: int, decimal: str | None) -> InputError:
+    """Say why a cell cannot be read."""
+    cell, title = table.row(i)[j], table.header[j]
+    if decimal is None and to_number(cell, ",") is not None:
+        problem = f"the mark in {cell!r} could start the decimals or group the thousands."
+        return table.error(i, problem, f"Pass {arg('decimal', '.')} or {arg('decimal', ',')}.")
+    return table.error(
+        i,
+        f"{cell!r} in column {title!r} is not a number with the decimal mark {decimal or '.'!r}.",
+        "Correct it, or write NA for a missing value.",
+        f"If the column holds no expression, pass {arg('annotations', [title])}.",
     )

@@ -1,0 +1,192 @@
+"""Which of a table's numbers are expression, judged by how they fit in with the rest.
+
+A name is only one witness beside the values. Each matrix has a row for each name that is judged.
+"""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from genesieve._core.types import Bools, Floats
+from genesieve.io import _vocabulary as words
+from genesieve.io._vocabulary import UNIT, key, matches
+
+_FEWEST_GENES = 30  # to tell whether two samples resemble each other
+_NAME_FORMS = (
+    r"\D*",
+    r"[A-Z]+",
+    r"[A-Za-z][a-z]{2}.*",
+    r".*[ _%(].*",
+    r".*\w[ _.][A-Z]?[a-z]{3}.*",
+)
+
+
+class Verdict(NamedTuple):
+    """What is no expression, what may be none, and what has the name of an annotation."""
+
+    aside: Bools
+    doubtful: Bools
+    named: Bools
+
+
+def spread(items: Any, n: int) -> Any:
+    """Take at most `n` items, from all over."""
+    return items[:: -(-len(items) // n) or 1]
+
+
+def _differ(a: Floats, b: Floats) -> bool:
+    """Whether only one has whole numbers, or the Kolmogorov distance passes 0.3."""
+    a, b = (np.sort(x[np.isfinite(x)]) for x in (a, b))
+    if not (a.any() and b.any()):
+        return False  # an empty library is still a sample
+    at = np.concatenate([spread(a, 50), spread(b, 50)])
+    gaps = a.searchsorted(at, "right") / len(a) - b.searchsorted(at, "right") / len(b)
+    return bool(np.all(a == np.rint(a)) != np.all(b == np.rint(b)) or np.abs(gaps).max() > 0.3)
+
+
+def _ranks(X: Floats) -> Floats:
+    """Scale each row's ranks so that a dot product is Spearman's correlation."""
+    ranks = np.nan_to_num(pd.DataFrame(X.T).rank(pct=True).to_numpy().T, nan=0.5)
+    ranks = ranks - ranks.mean(axis=1, keepdims=True)
+    return ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-9)
+
+
+def _is_summary(values: Floats, peers: Floats) -> bool:
+    """Whether the peers predict `values` far better than each other: a sample has its own noise."""
+
+    def unexplained(y: Floats, rows: Floats) -> float:
+        summaries = (
+            f(np.nan_to_num(rows, posinf=0, neginf=0), 0) for f in (np.mean, np.std, np.max)
+        )
+        y, *basis = _ranks(np.vstack([y, rows, *summaries]))
+        return float(np.sum((y - np.linalg.lstsq(np.transpose(basis), y)[0] @ basis) ** 2))
+
+    as_replicate = 1 - np.max(_ranks(peers) @ _ranks(values[None])[0]) ** 2
+    noise = (unexplained(peers[k], np.delete(peers, k, 0)) for k in spread(range(len(peers)), 6))
+    left = unexplained(values, peers)
+    return left < 0.3 * as_replicate and left < 0.3 * min(noise)
+
+
+def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
+    """Judge samples, which rank the genes alike and have values of one kind."""
+    sure, tested = matches(words.STATISTIC, names) & ~settled, matches(".*p.?val.*", names).any()
+    named = matches(words.MEASURE, names) | (matches("[tBFz]|LR", names, False) & tested)
+    named = sure | (named & ~matches(words.SAMPLE_NAMES, names) & ~settled)
+    # Numbered names are kin if they have one form, as NKI_42 and VDX_3 do.
+    forms = [re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", re.sub(r"\d+", "0", x))) for x in names]
+    forms = np.where(matches(r".*(\d|[ACGT]{12}).*", names), forms, np.arange(len(names))).tolist()
+    kin = np.array(list(map(Counter(forms).get, forms)))
+    asked = np.flatnonzero(named | ~(settled | (kin > min(len(names) / 2, 20))))
+    peers = spread(np.flatnonzero(~named if np.sum(~named) > 1 else ~sure), 30)
+    if X.shape[1] < _FEWEST_GENES or len(peers) < 2 or not len(asked):
+        bare = named & matches(r"\D*", names)
+        return Verdict(sure | (bare & sure.any()), bare, named)
+
+    X = spread(X.T, max(300, 100_000 // (len(asked) + 30))).T
+    ranks = dict(zip([*peers, *asked], _ranks(X[[*peers, *asked]]), strict=True))
+    for _ in range(2):  # the second time without the peers that turned out to be none
+        total = sum(ranks[i] for i in peers)
+        rests = ((i, total - ranks[i] * (i in peers)) for i in ranks)
+        r = {i: ranks[i] @ rest / max(np.linalg.norm(rest), 1e-9) for i, rest in rests}
+        typical = np.quantile([r[i] for i in peers], 0.75)
+        alike = {i for i in ranks if typical > 0.3 and r[i] > typical / 2}
+        peers = fitting if len(fitting := [i for i in peers if i in alike]) > 1 else peers
+
+    aside, doubtful = matches(words.AVERAGE, names) & ~settled, np.zeros(len(names), bool)
+    fitting_forms = Counter(forms[i] for i in alike if not named[i])
+    for i in (i for i in asked if named[i] or fitting_forms[forms[i]] <= (i in alike)):
+        others = X[[k for k in peers if k != i]]
+        odd, apart = all(_differ(X[i], other) for other in others), i not in alike and X[i].any()
+        # Where samples differ as much as cell types do in their markers, only odd values count.
+        foreign = apart and (odd or (typical > 0.8 and kin[i] == 1))
+        summary = (named[i] or len(asked) < 20) and len(others) > 1 and _is_summary(X[i], others)
+        if named[i]:
+            aside[i] |= foreign or summary or (odd and (sure[i] or tested or r[i] < 0.8 * typical))
+            aside[i] |= apart and (sure[i] or tested)
+        else:
+            aside[i] = foreign and odd and typical > 0.3 and abs(r[i]) < typical / 4 and kin[i] == 1
+        doubtful[i] = (
+            foreign or summary or (named[i] and kin[i] == 1 and r[i] < -typical / 2 < -0.15)
+        )
+    return Verdict(aside, doubtful, named)
+
+
+def measures(X: Floats, names: list[str]) -> list[str]:
+    """Label what each column measures, if samples have several: A_count beside A_FPKM."""
+    units = ["_".join(match[0] for match in UNIT.finditer(name)) for name in names]
+    stems = {key(UNIT.sub("", name)) for name in names} if any(units) else names
+    if len(set(map(key, units)) - {""}) > 1 or len(stems) < len(names):
+        return [unit or "other" for unit in units]
+    # Other words may be conditions, as in A_tumor and A_normal, so the values must differ in kind.
+    for pattern in (
+        r"(?P<stem>.+)[ _.-](?P<word>[^ _.-]+)",
+        r"(?P<word>[^ _.-]+)[ _.-](?P<stem>.+)",
+    ):
+        found = [re.fullmatch(pattern, name) for name in names]
+        whole = {match["stem"] for match in found if match}
+        pairs = [
+            (match["stem"], match["word"]) if match and name not in whole else (name, "other")
+            for name, match in zip(names, found, strict=True)
+        ]
+        place = {pair: i for i, pair in enumerate(pairs)}
+        samples, labels = (list(dict.fromkeys(part)) for part in zip(*pairs, strict=True))
+        crossed = len(place) == len(samples) * len(labels) and len(samples) > 2 and len(labels) < 5
+        for label in labels[1:] if crossed and X.shape[1] >= _FEWEST_GENES else ():
+            if all(_differ(X[place[s, labels[0]]], X[place[s, label]]) for s in samples[:10]):
+                return [word for _, word in pairs]
+    return units
+
+
+def judge_genes(X: Floats, names: list[str], fences: Any, across: bool) -> Verdict:
+    """Judge genes, which share a form of name and a kind of value. Annotations keep to the ends.
+
+    `fences` are the places among the genes where the table has an annotation of text.
+    """
+    n, named, X = len(names), matches(words.TRAIT, names), np.nan_to_num(X, posinf=0, neginf=0)
+    edge = min(100, n // 4)
+    inner, telling = slice(edge, n - edge), n >= 20
+
+    def rare(trait: Any, share: float = 0.01) -> Any:
+        return trait & (trait[inner].mean() <= share) & telling
+
+    low, high, filled = X.min(axis=1), X.max(axis=1), np.count_nonzero(X, axis=1)
+    whole, varied = (np.rint(X) == X).all(axis=1), (filled >= 4) & (low < high)
+    other_kind = rare(whole & varied) | rare(~whole, 0) | (rare(low < 0, 0) & (low < -1) & across)
+    tenths = (np.abs(np.rint(10 * X) - 10 * X) < 1e-6).all(axis=1) & varied
+    odd_values = other_kind | rare(tenths) | rare(low < 0) | rare(high > 1.5 * high[inner].max())
+
+    traits = [matches(form, names, False) & (n >= 80) for form in _NAME_FORMS]
+    odd_name = np.any([rare(trait, 0) | (rare(trait) & odd_values) for trait in traits], axis=0)
+    middle = spread(names[inner], 500)
+    if n >= 80 and np.mean([a.upper() <= b.upper() for a, b in pairwise(middle)]) > 0.9:
+        # The genes are sorted, so a name is vouched for by being in its place, and else is odd.
+        for i, way in [(i, 1) for i in range(edge)] + [(n - 1 - i, -1) for i in range(edge)]:
+            nine = names[i + way :: way][:9]
+            passed = min(
+                sum((f(names[i]) > f(x)) == (way > 0) for x in nine) for f in (str, str.upper)
+            )
+            odd_name[i] = passed > 4 or (odd_name[i] and odd_values[i])
+    odd_name &= ~matches(rf"{words.GENE_IDS}|[a-z]?\d+", names)
+    if matches(r"CG\d{4,5}|[a-z]{2,3}", middle, False).mean() > 0.02:  # flies have run, y and os
+        symbol = matches(r"[^ _.]*[a-z\d][^ _.]*", names, False) & ~other_kind
+        odd_name &= ~symbol
+        named &= ~(symbol & matches(r".{1,3}", names) & ~matches("age|sex|id", names))
+
+    aside = named & ~(matches(r"\w{1,3}", names) & ~odd_values & ~whole & telling)
+    between = ((low[:, None] < X) & (high[:, None] > X)).any(axis=1)  # not just a floor and a cap
+    doubtful = other_kind & whole & between & (filled >= 12) & (high < 1000) & (whole.sum() < 20)
+    for way, start in ((1, 0), (-1, n - 1)):
+        zone = range(start, start + way * edge, way)
+        behind = [abs(i - start) for i in zone if aside[i]] + [*(fences if way > 0 else n - fences)]
+        cut_off = max((depth for depth in behind if depth <= edge), default=0)
+        for depth, i in enumerate(zone):
+            # Below the genes, an odd name is likelier a reporter such as EGFP.
+            odd = (odd_name[i] and (across or way > 0)) or (depth < cut_off and across)
+            if not (odd or other_kind[i] or named[i]):
+                break
+            aside[i], doubtful[i] = aside[i] or (across and odd and odd_values[i]), True
+    return Verdict(aside, doubtful, named)
