@@ -7,16 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from genesieve._core.matrix import Block, Matrix, Moments
+from genesieve._core.screening import HIGHEST_LOG
 from genesieve._core.types import Floats, Ints
-
-_HIGHEST_LOG = 40  # no logarithm of an expression is larger
 
 
 @dataclass(frozen=True, eq=False)
 class Assay:
     """The wishes and limits of the user. Limits are on means within a type, on a linear scale."""
 
-    weights: Floats | None = None
+    weights: Floats
     """Of the types."""
     max_expression: float | None = None
     max_total: float | None = None
@@ -38,7 +37,7 @@ def linear_means(
     """
     if moments.low.min() < 0:
         return np.full((len(moments.counts), len(genes)), np.nan)
-    if moments.high.max() > _HIGHEST_LOG:
+    if moments.high.max() > HIGHEST_LOG:
         return moments.means[:, genes]
     sums = partial(_unlogged_sums, classes, len(moments.counts), float(np.log(base)))
     total = np.zeros((len(moments.counts), len(genes)))

@@ -75,22 +75,24 @@ def order_genes(
     n_genes: int,
     include: Ints | None = None,
     moments: Moments | None = None,
+    assay: Assay | None = None,
 ) -> Ints:
     """Return the columns of a panel, best first. Any leading part of it is the panel of that size.
 
-    `matrix` holds the training rows, unadjusted, and `moments` are its own by class.
+    `matrix` holds the training rows, unadjusted, and `moments` are its own by class. There are
+    fewer than `n_genes` if no more fit within the limits of the `assay`.
     """
     require_within_limits(design.n_classes, n_genes)
     moments = scan(matrix, design.classes) if moments is None else moments
     include = np.empty(0, dtype=np.intp) if include is None else include
-    search = _Search(matrix, moments, design, include, Assay())
+    search = _Search(matrix, moments, design, include, assay or Assay(np.ones(design.n_classes)))
     return search.candidates.columns[list(islice(search.genes, n_genes))]
 
 
 def design_panel(
     matrix: Matrix, moments: Moments, design: Design, n_genes: int, include: Ints, assay: Assay
 ) -> DesignedPanel:
-    """Do as `order_genes` within the limits of an `assay`, and describe the result."""
+    """Do as `order_genes`, and describe the result."""
     search = _Search(matrix, moments, design, include, assay)
     panel, candidates = search.panel, search.candidates
     chosen, helped, separation = [], [], [panel.separation()]
@@ -139,7 +141,7 @@ class _Search:
     def __init__(
         self, matrix: Matrix, moments: Moments, design: Design, include: Ints, assay: Assay
     ) -> None:
-        n_types, n = moments.means.shape
+        n = matrix.shape[1]
         appeal = _on_off_appeal(moments) if assay.prefer_on_off else np.ones(n)
         expression, affordable = None, np.ones(n)
         if assay.is_capped:
@@ -152,8 +154,7 @@ class _Search:
         columns = self.candidates.columns
         self.expression = None if expression is None else expression[:, columns]
         self.max_total = assay.max_total
-        weights = np.ones(n_types) if assay.weights is None else assay.weights
-        self.panel = GrowingPanel(self.candidates, weights / weights.sum())
+        self.panel = GrowingPanel(self.candidates, assay.weights / assay.weights.sum())
         self.genes = forward(
             self.panel, len(include), appeal[columns], self.expression, assay.max_total
         )
