@@ -1,4 +1,7 @@
 from ._correlation import correlation_df as correlation_df
+from ._design_panel import panel_pairs_df as panel_pairs_df
+from ._design_panel import panel_types_df as panel_types_df
+from ._design_panel import substitutes_df as substitutes_df
 from ._markers import abundance_df as abundance_df
 from ._markers import markers as markers
 from ._markers import markers_df as markers_df

@@ -1,3 +1,5 @@
+from ._design_panel import panel_expression as panel_expression
+from ._design_panel import panel_gain as panel_gain
 from ._markerpen import marker_changes as marker_changes
 from ._markerpen import markerpen as markerpen
 from ._modules import modules as modules

@@ -1,5 +1,6 @@
 from ._abundance import abundance as abundance
 from ._compare_modules import compare_modules as compare_modules
+from ._design_panel import design_panel as design_panel
 from ._ensemble_rfe import ensemble_rfe as ensemble_rfe
 from ._gene_modules import gene_modules as gene_modules
 from ._markerpen import markerpen as markerpen
