@@ -60,6 +60,11 @@ def _spread_floor(means: Floats, spread: Floats) -> float:
     return float(floor)
 
 
+def shortlist_length(n_genes: int) -> int:
+    """Count the genes that the class means keep for a panel of `n_genes`."""
+    return max(_SHORTLIST, 3 * n_genes)
+
+
 def shortlist(means: Floats, pairs: Ints, n_genes: int, needed: Ints) -> tuple[Ints, Ints]:
     """Split the genes into those that SVMs will rank, with the `needed`, and the others in order.
 
@@ -71,7 +76,7 @@ def shortlist(means: Floats, pairs: Ints, n_genes: int, needed: Ints) -> tuple[I
         squares = (means[a] - means[b]) ** 2
         importance += squares / (squares.sum() or 1)
     order, stays = np.argsort(-importance, kind="stable"), np.zeros(len(importance), dtype=bool)
-    stays[order[: max(_SHORTLIST, 3 * n_genes)]] = stays[needed] = True
+    stays[order[: shortlist_length(n_genes)]] = stays[needed] = True
     return np.flatnonzero(stays), order[~stays[order]]
 
 

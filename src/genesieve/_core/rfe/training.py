@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from genesieve._core.design import Design, indicators, recoded
+from genesieve._core.effects import GeneEffects, class_effects, outcome_effects, ranks_of
 from genesieve._core.matrix import Matrix, Moments, adjust, cross, scan
 from genesieve._core.rfe.options import RfeOptions
 from genesieve._core.screening import outlying_rows, spaced
@@ -79,6 +80,13 @@ class TrainingSet:
         shares = indicators(self.sides.classes) * self.weights[:, None]
         return cross(self.matrix, shares / shares.sum(axis=0))
 
+    def effects(self, genes: Ints, positive: int | None) -> GeneEffects:
+        """Measure how each of `genes` differs with the outcome, within batches and covariates."""
+        if self.design.outcome != "classes":
+            return outcome_effects(self.matrix.select(columns=genes).to_dense(), self.design)
+        n_adjusted = 0 if self.matrix.offset is None else len(self.matrix.offset.effects)
+        return class_effects(self.moments.select(genes), positive, n_adjusted)
+
 
 def prepare(
     matrix: Matrix,
@@ -135,12 +143,6 @@ def _batch_scales(matrix: Matrix, design: Design) -> Floats:
     scales = np.sqrt(np.bincount(batch_of, shares) / freedom)[design.batches]
     known = scales > 1e-9 * scales.max()
     return np.where(known, scales / np.median(scales[known]), 1) if known.any() else scales + 1
-
-
-def ranks_of(values: Floats) -> Floats:
-    """Rank from 1, with ties sharing their mean rank."""
-    _, at, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[at]
 
 
 def require_few_classes(n_classes: int) -> None:
