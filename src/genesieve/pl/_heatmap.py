@@ -1,7 +1,7 @@
-"""Correlation heat maps in blocks of genes."""
+"""Correlation heat maps in blocks of genes, and the labels of heat maps."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from genesieve.pl._common import literal, panels
+
+_MOST_NAMED_GENES = 60
+_LONGEST_LABEL = 44
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,29 +21,57 @@ class Heatmap:
     title: str
     correlation: pd.DataFrame
     blocks: Mapping[str, int]
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """The true sizes of the blocks of which only some genes are drawn."""
 
 
 def draw_heatmaps(heatmaps: Sequence[Heatmap], ax: Axes | Sequence[Axes] | None) -> list[Axes]:
-    """Draw the panels side by side, on one colour scale."""
-    axes = panels(ax, len(heatmaps), size=(4.8, 4.4), columns=4)
+    """Draw the panels side by side, on one colour scale. A few genes are named along the foot."""
     tables = [h.correlation.to_numpy() for h in heatmaps]
+    named = max(map(len, tables)) <= _MOST_NAMED_GENES
+    side = max(3.6, *(0.17 * len(h.blocks) for h in heatmaps), named * 0.09 * max(map(len, tables)))
+    margin = label_size(short(name) for h in heatmaps for name in h.blocks)
+    size = (side + margin + 1.1, side + (1.1 if named else 0.8))
+    axes = panels(ax, len(heatmaps), size=size, columns=max(1, int(24 // size[0])))
     strengths = np.concatenate([np.abs(t[np.triu_indices(len(t), 1)]) for t in tables])
     strengths = strengths[np.isfinite(strengths)]
     # Correlations between single cells are weak, and would vanish on a scale that runs to 1.
     limit = max(0.1, np.ceil(10 * np.quantile(strengths, 0.99)) / 10) if strengths.size else 1.0
     for axis, heatmap, table in zip(axes, heatmaps, tables, strict=True):
         image = axis.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit)
-        sizes = np.array(list(heatmap.blocks.values()))
-        edges = np.cumsum(sizes) - sizes - 0.5
-        for edge, size in zip(edges, sizes, strict=True):
-            axis.add_patch(Rectangle((edge, edge), size, size, fill=False, linewidth=0.7))
-        names = [literal(name) for name in heatmap.blocks]
-        counted = [f"{name} ({size})" for name, size in zip(names, sizes, strict=True)]
-        upright = max(map(len, names)) <= 3
-        axis.set_xticks(edges + sizes / 2, names, rotation=0 if upright else 90, fontsize="small")
-        axis.set_yticks(edges + sizes / 2, counted, fontsize="small")
+        drawn = np.array(list(heatmap.blocks.values()))
+        edges = np.cumsum(drawn) - drawn - 0.5
+        for edge, count in zip(edges, drawn, strict=True):
+            axis.add_patch(Rectangle((edge, edge), count, count, fill=False, linewidth=0.7))
+        counted = [
+            f"{short(name)} ({heatmap.sizes.get(name, count):,})"
+            for name, count in heatmap.blocks.items()
+        ]
+        axis.set_yticks(edges + drawn / 2, counted, fontsize="small")
+        genes = [short(gene) for gene in heatmap.correlation.columns] if named else []
+        axis.set_xticks(range(len(genes)), genes, rotation=90, fontsize=6)
         axis.set_title(literal(heatmap.title))
         axis.grid(visible=False)
     extend = "both" if limit < 1 else "neither"
-    axes[0].figure.colorbar(image, ax=axes, shrink=0.7, extend=extend, label="correlation")
+    shrink = min(0.7, 3 / side)
+    axes[0].figure.colorbar(image, ax=axes, shrink=shrink, extend=extend, label="correlation")
     return axes
+
+
+def draw_nothing(ax: Axes | Sequence[Axes] | None, reason: str) -> Axes:
+    """Say why there is nothing to draw."""
+    axis = panels(None, size=(3, 1))[0] if ax is None else np.ravel(np.array(ax, dtype=object))[0]
+    axis.text(0.5, 0.5, reason, ha="center", va="center", transform=axis.transAxes)
+    axis.set_axis_off()
+    return axis
+
+
+def short(name: object) -> str:
+    """Turn a user's name into a label that leaves room for the plot."""
+    text = str(name)
+    return literal(text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…")
+
+
+def label_size(labels: Iterable[str]) -> float:
+    """Estimate the inches that the longest of some small labels takes."""
+    return 0.07 * max(map(len, labels), default=0)
