@@ -1,3 +1,4 @@
+from ._associations import associations_df as associations_df
 from ._correlation import correlation_df as correlation_df
 from ._design_panel import panel_pairs_df as panel_pairs_df
 from ._design_panel import panel_types_df as panel_types_df

@@ -1,3 +1,4 @@
+from ._associations import associations as associations
 from ._design_panel import panel_expression as panel_expression
 from ._design_panel import panel_gain as panel_gain
 from ._markerpen import marker_changes as marker_changes

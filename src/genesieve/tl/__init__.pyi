@@ -1,4 +1,5 @@
 from ._abundance import abundance as abundance
+from ._associate import associate as associate
 from ._compare_modules import compare_modules as compare_modules
 from ._design_panel import design_panel as design_panel
 from ._ensemble_rfe import ensemble_rfe as ensemble_rfe
