@@ -12,7 +12,7 @@ from genesieve._anndata.columns import Names
 from genesieve._anndata.design import NamedDesign
 from genesieve._anndata.expression import Expression
 from genesieve._anndata.slots import find_key, read_result
-from genesieve._core.panel_design import DesignedPanel, on_off
+from genesieve._core.panel_design import Assay, DesignedPanel, on_off
 from genesieve._core.types import Floats
 from genesieve._messages import InputError, alternatives, arg
 
@@ -41,6 +41,19 @@ def read_log_base(adata: AnnData) -> float:
     """Return the base that `scanpy.pp.log1p` recorded, or else e."""
     record = adata.uns.get("log1p")
     return float((record.get("base") if isinstance(record, Mapping) else None) or np.e)
+
+
+def stored_assay(adata: AnnData, result: Mapping[str, Any], names: list[str]) -> Assay:
+    """Rebuild what a stored `result` asked of its panel, for the types with these `names`."""
+    params, types = result["params"], result["types"].dropna(subset="weight")
+    weights = dict(zip(types["group"], types["weight"], strict=True))
+    return Assay(
+        np.array([weights.get(name, 1.0) for name in names]),
+        params.get("max_expression"),
+        params.get("max_total"),
+        bool(params["prefer_on_off"]),
+        read_log_base(adata),
+    )
 
 
 def describe(
@@ -84,7 +97,7 @@ def describe(
 def _types(
     panel: DesignedPanel, design: NamedDesign, types: Names, weights: Floats
 ) -> pd.DataFrame:
-    """A row for each type in use, in their order, then for those that were too small."""
+    """Describe the types in use, in their order, then those that were too small."""
     distances = panel.distances + np.diag(np.full(len(types), np.inf))
     used = pd.DataFrame(
         {
