@@ -8,8 +8,6 @@ from genesieve._anndata.design import NamedDesign
 from genesieve._core.effects import GeneEffects
 from genesieve._core.types import Floats
 
-PANEL_TOOLS = ("ensemble_rfe", "design_panel")
-
 _SIDES = {"number": ["low values", "high values"], "survival": ["low risk", "high risk"]}
 
 

@@ -21,7 +21,8 @@ from genesieve._core import parallel
 from genesieve._core.design import Design
 from genesieve._core.matrix import Matrix
 from genesieve._core.rfe.options import RfeOptions
-from genesieve._core.rfe.selection import ranks_among, run_ensemble, warn_unconverged
+from genesieve._core.rfe.panel import ranks_among
+from genesieve._core.rfe.selection import run_ensemble, warn_unconverged
 from genesieve._core.rfe.training import prepare, require_few_classes
 from genesieve._core.types import Bools
 from genesieve._messages import InputError, listing, warn
@@ -211,10 +212,10 @@ class EnsembleRFE(SelectorMixin, BaseEstimator):
 def _codes(labels: Any, argument: str) -> Any:
     if labels is None:
         return None
-    labels = np.ravel(np.asarray(labels, dtype=object))
-    if pd.isna(labels).any():
+    codes = pd.factorize(np.ravel(np.asarray(labels, dtype=object)), sort=True)[0]
+    if codes.min() < 0:
         raise InputError(f"{argument} has missing values.", "Fill them in, or drop those samples.")
-    return np.unique(labels.astype(str), return_inverse=True)[1]
+    return codes
 
 
 def _numbers(covariates: Any) -> Any:

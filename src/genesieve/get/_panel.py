@@ -4,7 +4,7 @@ import pandas as pd
 from anndata import AnnData
 
 from genesieve import _anndata, _arguments
-from genesieve._anndata.panel_table import PANEL_TOOLS
+from genesieve._anndata.models import PANEL_TOOLS
 from genesieve._docs import shared_arguments
 from genesieve._messages import InputError, arg
 

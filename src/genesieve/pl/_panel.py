@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from genesieve import _anndata, _arguments, get
 from genesieve._anndata import NamedDesign
-from genesieve._anndata.panel_table import PANEL_TOOLS
+from genesieve._anndata.models import PANEL_TOOLS
 from genesieve._core import parallel
 from genesieve._core.design import grouped
 from genesieve._core.matrix import adjust, scan
@@ -20,7 +20,7 @@ from genesieve._core.types import Floats
 from genesieve._docs import shared_arguments
 from genesieve.pl._common import finish, group_colours, literal, palette, panels
 
-_BARS = {"frequency": "Selection frequency", "gain": "Gain in expected accuracy"}
+_BARS = {"frequency": "Selection frequency", "gain": "Gain in separation"}
 _MOST_DOTS = 3000  # in one gene's plot
 _MOST_COLUMNS = 40  # of batches x classes; with more, the batches are drawn together
 

@@ -1,25 +1,27 @@
-"""Choose a small panel of genes that tells classes apart."""
+"""Choose a small panel of genes for a condition or an outcome."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _anndata, _arguments
-from genesieve._anndata import ColumnKey, Groups, NamedDesign
+from genesieve._anndata import ColumnKey, Covariates, Groups
+from genesieve._anndata.included import locate_included, read_included
+from genesieve._anndata.models import store_panel
+from genesieve._anndata.panel_table import panel_table
 from genesieve._core import parallel
-from genesieve._core.rfe.ensemble import Problem
-from genesieve._core.rfe.panel import Panel, choose_panel, ranks_among
-from genesieve._core.rfe.settings import Settings
-from genesieve._core.svm.pairs import contrasts
-from genesieve._core.types import Floats, Ints, Seed
-from genesieve._messages import listing, log
-from genesieve.tl._panel_model import PanelModel
+from genesieve._core.rfe.options import RfeOptions
+from genesieve._core.rfe.panel import choose_panel, ranks_among
+from genesieve._core.rfe.training import require_few_classes
+from genesieve._core.types import Seed
+from genesieve._docs import shared_arguments
+from genesieve._messages import log
 
 
+@shared_arguments
 def ensemble_rfe(
     adata: AnnData,
     groupby: str,
@@ -33,7 +35,10 @@ def ensemble_rfe(
     scale: bool = True,
     groups: Groups = None,
     reference: Any = None,
+    event: str | None = None,
     sample_key: ColumnKey = None,
+    batch_key: ColumnKey = None,
+    covariates: Covariates = None,
     include: Iterable[str] | str | None = None,
     layer: str | None = None,
     mask_var: str | ArrayLike | None = None,
@@ -45,62 +50,52 @@ def ensemble_rfe(
     progress: bool | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Choose one panel of genes that tells all classes apart and holds up under resampling.
+    """Choose one panel of genes for classes, a number or survival, that holds up under resampling.
 
-    On each bootstrap sample, linear SVMs are trained and the genes with the smallest squared
-    weights are dropped, round after round. The rankings are then summed. Expects normalised
-    values, best on a log scale. :func:`~genesieve.tl.stability` tells how such a panel would fare
-    on new samples.
+    By default the class means first choose a shortlist of 300 genes (or three times `n_genes`),
+    before any SVM runs. Then, on each bootstrap sample, linear SVMs are trained and the genes with
+    the smallest squared weights are dropped, round after round. The rankings are summed.
+
+    Expects normalised values, best on a log scale. :func:`~genesieve.tl.stability` tells how such
+    a panel would fare on new samples. For many cell types, use :func:`~genesieve.tl.design_panel`.
 
     Parameters
     ----------
     adata
         Samples or cells by genes: dense, sparse, backed or Dask.
     groupby
-        Column of `adata.obs` with the classes. Samples with a missing label are left out.
+        Column of `adata.obs` with up to 200 classes, a number, or with `event` a survival time.
+        Samples with a missing value are left out.
     n_genes
         Size of the panel. If there is room, it has a marker of every class.
     n_bootstraps
-        Members of the ensemble. 0 is plain SVM-RFE on all samples.
+        Members of the ensemble. 0 is one elimination on all samples.
     step
         Each round drops ``max(1, floor(step * remaining))`` genes.
     aggregation
         ``"linear"`` sums the ranks. ``"weighted"`` weighs each member's by the out-of-bag AUC of
         its best 20 genes.
     C
-        A number is the `C` of `sklearn.svm.SVC(kernel="linear")`; ``C=1, class_weight=None`` is
-        the published method. ``"auto"`` keeps the margin wide in every round, whatever the units.
+        ``"auto"`` makes the shortlist, keeps the margin wide in every round whatever the units,
+        and leaves out and names outlying samples. A number is the `C` of
+        `sklearn.svm.SVC(kernel="linear")`, on all genes and all samples;
+        ``C=1, class_weight=None`` is the published method.
     class_weight
         ``"balanced"`` makes every class count alike; `None` makes every sample count alike.
     scale
-        With a number for `C`, use z-scores. With ``"auto"``, also damp the quietest genes.
+        Bring batches to a common spread, and use z-scores. With ``C="auto"``, a constant is added
+        to each standard deviation, so that a gene needs a large change as well as a sure one.
     groups
         Use only these classes. A single class is compared with all the others together.
     reference
         Compare each class with this one only, and not with each other. ``"rest"`` pools the
-        classes that are not in `groups`.
-    sample_key
-        Column of `adata.obs` with the donors, which are then resampled in place of the rows.
+        classes that are not in `groups`. Of two classes, the other one is the positive class.
+        Without a `reference`, that is the one not named like a control, or else the second.
+    event
+        Column of `adata.obs` that is 1 where the time in `groupby` ended in the event, and 0 where
+        it is censored.
     include
         Genes that must be in the panel. They come first, and the others complement them.
-    layer
-        Layer to read instead of `adata.X`.
-    mask_var
-        The genes to choose from: a boolean array, or the name of such a column of `adata.var`.
-    gene_symbols
-        Column of `adata.var` with the names to report, and to look for in `include`.
-    check_counts
-        Refuse values that look like raw counts.
-    key_added
-        Name under which the result is stored.
-    rng
-        Seed or generator for the resamples.
-    n_jobs
-        Number of threads; `None` uses every core.
-    progress
-        Show progress bars; `None` does so on a terminal or in a notebook.
-    copy
-        Return a modified copy and leave `adata` as it is.
 
     Returns
     -------
@@ -115,27 +110,30 @@ def ensemble_rfe(
     `.uns[key_added]["panel"]`
         The table that :func:`~genesieve.get.panel_df` returns.
     `.uns[key_added]["model"]`
-        The classifier that :func:`~genesieve.tl.predict` applies.
+        The model that :func:`~genesieve.tl.predict` applies.
+    `.uns[key_added]["design"]`, `["outliers"]`
+        The numbers of samples and donors by class and batch, and the samples left out.
     `.uns[key_added]["params"]`
         The settings of this run.
     """
-    slots = _anndata.Slots(adata, key_added, "ensemble_rfe", copy)
+    columns = [f"{key_added}_{name}" for name in ("rank", "selected", "frequency")]
+    slots = _anndata.Slots(adata, key_added, "ensemble_rfe", copy, var=columns)
     n_genes = _arguments.integer("n_genes", n_genes, at_least=1)
-    settings = Settings.checked(n_bootstraps, step, aggregation, C, class_weight, scale)
-    include = [include] if isinstance(include, str) else [] if include is None else include
-    included = list(dict.fromkeys(map(str, include)))
-    if len(included) > n_genes:
-        raise ValueError(
-            f"include has {len(included)} genes, more than n_genes={n_genes}. Raise n_genes."
-        )
+    options = RfeOptions.checked(n_bootstraps, step, aggregation, C, class_weight, scale)
+    included = read_included(include, n_genes)
     design = _anndata.read_design(
         adata,
         groupby,
         groups=groups,
         reference=reference,
+        event=event,
+        numbers=True,
         sample_key=sample_key,
-        fewest=2 if n_bootstraps else 1,
+        batch_key=batch_key,
+        covariates=covariates,
+        fewest=options.fewest,
     )
+    require_few_classes(design.n_classes)
 
     with parallel.session(n_jobs, progress):
         expression = _anndata.read_values(
@@ -145,25 +143,30 @@ def ensemble_rfe(
             mask_var=mask_var,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
+            drop_outliers=options.automatic,
         )
-        matrix, moments = expression.matrix, expression.moments
+        matrix, design = expression.matrix, expression.design
         expression.require_genes(n_genes, "n_genes")
-        fixed = _locate_included(adata, included, gene_symbols, matrix.columns)
-        problem = Problem(matrix, moments, design, design.reference, fixed)
-        log(f"Choosing {n_genes} of {matrix.shape[1]:,} genes for {len(design.names)} classes")
-        panel = choose_panel(problem, settings, n_genes, np.random.default_rng(rng))
+        log(f"Choosing {n_genes} of {matrix.shape[1]:,} genes for {groupby}")
+        panel = choose_panel(
+            matrix,
+            expression.moments,
+            design,
+            options,
+            n_genes=n_genes,
+            include=locate_included(adata, included, gene_symbols, matrix.columns),
+            reference=design.reference,
+            positive=design.positive,
+            rng=np.random.default_rng(rng),
+        )
 
-    names = expression.result_names(panel.genes)
-    ids = np.array(adata.var_names[matrix.columns[panel.genes]].astype(str), dtype=object)
-    model = PanelModel.of(panel, moments, names, ids, design.labels)
-    ranks = ranks_among(adata.n_vars, matrix.columns[panel.order])
+    genes, ranks = panel.order[:n_genes], ranks_among(adata.n_vars, matrix.columns[panel.order])
+    table = panel_table(expression.result_names(genes), design, panel.effects, panel.weights)
+    table.insert(2, "frequency", panel.frequency[genes])
+    values = (ranks, ranks <= n_genes, expression.per_gene(panel.frequency, 0.0))
     return slots.write(
-        var={
-            f"{key_added}_rank": ranks,
-            f"{key_added}_selected": ranks <= n_genes,
-            f"{key_added}_frequency": expression.per_gene(panel.frequency, 0.0),
-        },
-        uns={"panel": _table(panel, model, design), "model": vars(model)},
+        var=dict(zip(columns, values, strict=True)),
+        uns={"panel": table, "model": store_panel(panel.model, expression, adata)},
         design=design,
         params={
             "n_genes": n_genes,
@@ -180,41 +183,3 @@ def ensemble_rfe(
             "rng": rng,
         },
     )
-
-
-def _locate_included(
-    adata: AnnData, included: list[str], gene_symbols: str | None, usable: Ints
-) -> Ints:
-    """Find the included genes among the `usable` columns."""
-    if not included:
-        return usable[:0]
-    columns = _anndata.locate_genes(adata, included, gene_symbols)
-    if (lost := ~np.isin(columns, usable)).any():
-        raise ValueError(
-            f"include names genes that are constant or outside mask_var: "
-            f"{listing(np.array(included)[lost])}. Take them out of include, or widen the mask."
-        )
-    return usable.searchsorted(columns)
-
-
-def _table(panel: Panel, model: PanelModel, design: NamedDesign) -> pd.DataFrame:
-    highest = model.class_means.argmax(axis=0)
-    return pd.DataFrame(
-        {
-            "gene": model.genes,
-            "rank": np.arange(1, len(panel.genes) + 1),
-            "frequency": panel.frequency[panel.genes],
-            "group": np.array(design.names, dtype=object)[highest],
-            "weight": _signed_weights(model.weights, highest, design),
-        }
-    )
-
-
-def _signed_weights(weights: Floats, highest: Ints, design: NamedDesign) -> Floats:
-    """One weight per gene: towards the second of two classes, or else towards the gene's own."""
-    n_classes = len(design.names)
-    if n_classes == 2:
-        return -weights[0] if design.reference == 1 else weights[0]
-    positive, negative = contrasts(n_classes).T[:, :, None]
-    towards = (positive == highest).astype(float) - (negative == highest)
-    return (towards * weights).sum(axis=0) / (n_classes - 1)

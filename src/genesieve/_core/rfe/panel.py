@@ -1,37 +1,66 @@
-"""From a problem to a finished panel: what `tl.ensemble_rfe` and the estimator share."""
+"""From values to a finished panel: its genes, their effects and their model."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from genesieve._core.classifier import Classifier
-from genesieve._core.rfe import ensemble
-from genesieve._core.rfe.ensemble import Problem
-from genesieve._core.rfe.settings import Settings
+from genesieve._core.design import Design
+from genesieve._core.effects import GeneEffects
+from genesieve._core.matrix import Matrix, Moments
+from genesieve._core.model import PanelModel, fit_panel
+from genesieve._core.rfe.options import RfeOptions
+from genesieve._core.rfe.selection import run_ensemble, warn_unconverged
+from genesieve._core.rfe.training import prepare
 from genesieve._core.types import Floats, Ints
-from genesieve._messages import ConvergenceWarning, warn
+from genesieve._messages import InputError, arg
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The chosen genes, best first, and their model. `order` and `frequency` cover all genes."""
+    """The first two fields cover every gene that could be chosen, the last two the panel."""
 
-    genes: Ints
     order: Ints
+    """Best first."""
     frequency: Floats
-    classifier: Classifier
+    model: PanelModel
+    effects: GeneEffects
+    weights: Floats
 
 
 def choose_panel(
-    problem: Problem, settings: Settings, n_genes: int, rng: np.random.Generator
+    matrix: Matrix,
+    moments: Moments,
+    design: Design,
+    options: RfeOptions,
+    *,
+    n_genes: int,
+    include: Ints,
+    reference: int | None,
+    positive: int | None,
+    rng: np.random.Generator,
 ) -> Panel:
-    """Rank the genes and train on the best. Call it inside `parallel.session`."""
-    members = ensemble.run(problem, settings, n_genes, rng)
+    """Rank the genes of `matrix`, which has no outlying sample, and train on the best.
+
+    Call it inside `parallel.session`.
+    """
+    training = prepare(matrix, design, options, reference=reference, moments=moments, screened=True)
+    if not np.isin(include, training.columns).all():
+        raise InputError(
+            f"{arg('include')} has a gene that the batches and covariates explain entirely.",
+            "Take it out.",
+        )
+    members = run_ensemble(training, options, n_genes, rng, training.columns.searchsorted(include))
     if not members.converged:
         warn_unconverged()
-    order = members.ranking(members.consensus(settings.weighted), n_genes)
-    genes = order[:n_genes]
-    return Panel(genes, order, members.frequency(n_genes), members.classifier(genes, rng))
+    order, frequency = members.order(n_genes, options.weighted), np.zeros(matrix.shape[1])
+    frequency[training.columns] = members.frequency(n_genes)
+    effects, order = training.effects(order[:n_genes], positive), training.columns[order]
+    model = fit_panel(
+        matrix, design, order[:n_genes], rng=rng, groups=effects.groups, balanced=options.balanced
+    )
+    towards = 1 if positive is None else positive
+    weights = model.gene_weights(effects.groups if design.n_classes > 2 else towards)
+    return Panel(order, frequency, model, effects, weights)
 
 
 def ranks_among(n_genes: int, best_first: Ints) -> Ints:
@@ -40,13 +69,3 @@ def ranks_among(n_genes: int, best_first: Ints) -> Ints:
     ranks[best_first] = np.arange(1, len(best_first) + 1)
     ranks[ranks == 0] = np.arange(len(best_first), n_genes) + 1
     return ranks
-
-
-def warn_unconverged() -> None:
-    """Warn, once for all resamples, that an SVM was cut short."""
-    warn(
-        "Some SVMs were stopped before they converged, so the order of the best genes is "
-        "approximate. This happens when C is large for the scale of the values. Use C='auto', a "
-        "smaller C, or scale=True.",
-        category=ConvergenceWarning,
-    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genesieve._core import memory, parallel
-from genesieve._core.classifier import area_under_curve
 from genesieve._core.matrix import Block, densify
+from genesieve._core.model.metrics import auc
 from genesieve._core.resampling import Draw, bootstraps, with_held_out
 from genesieve._core.rfe.elimination import MOST_GRAM_SAMPLES, Elimination, suits_gram
 from genesieve._core.rfe.options import RfeOptions
@@ -209,15 +209,8 @@ class _Members:
         )
         np.add.at(by_class, self.pairs[:, 0], weights)
         np.subtract.at(by_class, self.pairs[:, 1], weights)
-        return area_under_curve(self.classes[held_out], unseen @ by_class.T)
-
-
-def ranks_among(n_genes: int, best_first: Ints) -> Ints:
-    """Rank `n_genes` genes from 1. Those that are not in `best_first` come last, in order."""
-    ranks = np.zeros(n_genes, dtype=np.intp)
-    ranks[best_first] = np.arange(1, len(best_first) + 1)
-    ranks[ranks == 0] = np.arange(len(best_first), n_genes) + 1
-    return ranks
+        scores, classes = by_class @ unseen.T, self.classes[held_out]
+        return float(np.mean([auc(classes == k, scores[k]) for k in np.unique(classes)]))
 
 
 def warn_unconverged() -> None:

@@ -25,6 +25,7 @@ def select(
     *,
     out: Out,
     classes: Classes,
+    event: Annotated[str | None, analysis] = None,
     n_genes: Annotated[int, analysis] = 20,
     include: Annotated[tuple[str, ...], analysis] = (),
     n_bootstraps: Annotated[int, analysis] = 40,
@@ -33,12 +34,15 @@ def select(
     preparing: Preparing = PREPARING,
     running: Running = RUNNING,
 ) -> None:
-    """Choose a panel of genes that tells classes apart (panel.csv).
+    """Choose a panel of genes for classes, a number or survival (panel.csv, model.json).
 
     Example: genesieve select counts.csv --samples sheet.csv --groupby arm --normalize --out panel
 
     Parameters
     ----------
+    event
+        For survival: the column that is 1 where the time in --groupby ended in the event, and 0
+        where it is censored.
     n_genes
         Size of the panel.
     include
@@ -51,8 +55,8 @@ def select(
     from genesieve.cli.sections import select as section
 
     with _job.start(out, running, inputs, section.OUTPUTS) as job:
-        (groupby,) = job.load(data, reading, preparing, study, [classes.groupby])
-        options = classes.arguments(groupby) | {"sample_key": job.design["sample_key"]}
+        groupby, event = job.load(data, reading, preparing, study, [classes.groupby, event])
+        options = classes.arguments(groupby) | job.design | {"event": event}
         options |= {"n_genes": n_genes, "include": include or None, "n_bootstraps": n_bootstraps}
         section.add(job, job.adata, **options)
 
