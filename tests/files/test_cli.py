@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -13,7 +14,10 @@ from scipy import sparse
 
 import genesieve as gs
 from genesieve._core.matrix import blocks
+from genesieve._messages import InputError, arg, in_python
 from genesieve.cli import main
+from genesieve.cli._spelling import OPTIONS, spelled
+from genesieve.pl import _text
 
 ODD_GENES = ["=SUM(A1)", "<script>alert(1)</script>", "$x^$"]
 SELECT = "select counts.csv --samples sheet.csv --groupby arm --normalize --n-genes 5"
@@ -216,6 +220,65 @@ def test_an_input_is_never_replaced(run, tmp_path, through_link):
     status, error = run(SELECT.replace("sheet", "link" if through_link else "panel"), ".")
     assert (status, "would replace the input" in error) == (1, True)
     assert contents(tmp_path) == before
+
+
+def test_another_commands_results_are_not_replaced(run, tmp_path):
+    assert run(SELECT)[0] == 0
+    before = contents(tmp_path)
+    status, error = run("modules counts.csv --normalize")
+    assert (status, "another command's results" in error) == (1, True)
+    assert contents(tmp_path) == before
+
+
+def test_files_that_we_did_not_write_are_neither_deleted_nor_replaced(run, tmp_path):
+    line = "modules counts.csv --normalize --n-comps 2"
+    own = tmp_path / "module_comparison.csv"
+    own.write_text("mine")
+    assert [run(line, ".")[0], run(line, ".")[0], own.read_text()] == [0, 0, "mine"]
+    assert (
+        "'module_comparison.csv'"
+        in run(f"{line} --samples sheet.csv --groupby arm --independent", ".")[1]
+    )
+    (tmp_path / "modules.csv").write_text("with my notes")
+    before = contents(tmp_path)
+    status, error = run(line, ".")
+    assert (status, "changed since: 'modules.csv'" in error, own.read_text()) == (1, True, "mine")
+    assert contents(tmp_path) == before
+
+
+def test_results_that_do_not_fit_on_the_disk_get_one_line(run, tmp_path):
+    resource = pytest.importorskip("resource")
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        status, error = run(SELECT)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, error.count("\n"), "no space left" in error) == (1, 1, True)
+    assert contents(tmp_path) == before
+
+
+def test_labels_without_a_font_stay_distinct(monkeypatch):
+    monkeypatch.setattr(_text, "_font_for", lambda letter: letter == "é")
+    with pytest.warns(UserWarning, match="no installed font"):
+        assert _text.literal("é 病例") == "é [75C5][4F8B]"
+
+
+def test_a_message_is_spelled_for_the_command_and_advises_only_its_options():
+    error = InputError(
+        f"n_genes.csv: 'groupby' is no {arg('n_genes', 3)}.",
+        f"Pass {arg('sample_key', 'rng')} or {arg('sample_key', False)}.",
+        f"Or use {arg('mask_var')}.",
+        in_python("Or subset adata."),
+    )
+    assert str(pickle.loads(pickle.dumps(error))) == (
+        "n_genes.csv: 'groupby' is no n_genes=3. Pass sample_key='rng' or sample_key=False. "
+        "Or use mask_var. Or subset adata."
+    )
+    OPTIONS.set(["--n-genes", "--donor", "--independent"])
+    assert spelled(error) == (
+        "n_genes.csv: 'groupby' is no --n-genes 3. Pass --donor 'rng' or --independent."
+    )
 
 
 def test_help_loads_nothing_heavy():

@@ -83,6 +83,29 @@ def test_a_key_in_other_use_is_not_overwritten(adata):
         write(adata, "notes")
 
 
+@pytest.mark.parametrize("part", ["obs", "var", "obsm", "varm", "uns"])
+def test_the_users_own_slot_of_a_default_name_is_not_overwritten(adata, part):
+    own = np.ones({"obs": 30, "var": 6, "varm": (6, 2)}.get(part, (30, 2)))
+    getattr(adata, part)["tool"] = own
+    with pytest.raises(ValueError, match=rf"{part}\['tool'\].*would be lost.*key_added"):
+        write(adata, **{part: {"tool": 0 * own}})
+    np.testing.assert_array_equal(getattr(adata, part)["tool"], own)
+
+
+def test_scores_of_separate_runs_are_not_labelled_as_one(adata):
+    first, second = adata[:15].copy(), adata[15:].copy()
+    for half in (first, second):
+        write(half, obsm={"scores": half.X[:, :2].copy()})
+    joined = ad.concat([first, second], uns_merge="first")
+    with pytest.raises(ValueError, match=r"15 samples do not come from the run"):
+        _anndata.read_result(joined, "tool", "tool")
+    with pytest.raises(ValueError, match="concatenating"):
+        _anndata.read_result(joined[15:], "tool", "tool")
+    shuffled = ad.concat([first[8:], first[:8]], uns_merge="first")
+    shuffled.obs_names = [f"renamed{i}" for i in range(15)]
+    assert _anndata.read_result(shuffled, "tool", "tool")["tool"] == "tool"
+
+
 def test_writing_to_a_view_leaves_its_parent(adata):
     write(adata, var={"old": np.arange(6)})
     view = adata[:10]

@@ -31,7 +31,7 @@ _DWARFED = 5.0  # classes that differ this much more than their groups are kinds
 
 # Clusters and cell types group the rows just as donors do, but are made from the values.
 _MADE_FROM_VALUES = re.compile(
-    r"leiden|louvain|clust|kmeans|(\b|_)res(\b|_)|cell.?(type|state|class|ontology|identit)|sub.?(type|class)"
+    r"leiden|louvain|clust|kmeans|(\b|_)res(\b|_)|cell.?(sub|type|state|class|ontology|identit)|sub.?(type|class)"
     r"|lineage|annot|^phase$|active.ident",
     re.IGNORECASE,
 )
@@ -133,7 +133,8 @@ def refuse_undeclared(
     rows = _pilot_rows(design)
     pilot = Pilot(matrix.select(rows), design.select(rows))
     columns = list(_candidates(adata, design, rows, pilot.design))
-    of_cells = _made_from_values(adata, params["groupby"])
+    # Tumours have subtypes too.
+    of_cells = _made_from_values(adata, re.sub("(?i)(?<=sub).?type", "", params["groupby"]))
     for column in columns:
         _refuse_twin(column, design)
     if look_for_donors:
@@ -226,6 +227,7 @@ def _refuse_donors(
     for column in nested:
         # Finer kinds of cell are nested in the classes too, but then the donors run across them.
         crossed = any(other.crosses(column) for other in across)
+        crossed = crossed and bool(np.median(column.sizes) > _FEW_ROWS)
         if crossed and of_cells:
             continue
         alike = pilot.resemblance(column.levels, beside=background())

@@ -1,16 +1,20 @@
 """Outputs that appear whole or not at all, and replace only what the same command wrote."""
 
+import errno
 import hashlib
 import html
 import json
+import os
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from anndata import AnnData
+from scipy import sparse
 
 from genesieve._messages import InputError, listing
 
@@ -18,6 +22,8 @@ REPORT = "report.html"
 
 _RECEIPT = re.compile(r'<meta name="genesieve" content="([^"]*)">')
 _SAMPLED_BYTES = 2**24
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NODE_BYTES = 2**14  # what HDF5 spends on a data set beside its values, at most
 
 
 def receipt(title: str, folder: Path) -> str:
@@ -47,7 +53,15 @@ def staged(
     with hidden:
         stage = Path(hidden.name, "results")  # unlike its parent, it has the usual permissions
         stage.mkdir()
-        yield stage
+        try:
+            yield stage
+        except (OSError, RuntimeError) as error:  # h5py raises either, and gives the cause as text
+            if any(os.strerror(code) in str(error) for code in _NO_ROOM):
+                raise OSError(
+                    f"There is no space left for the results in {nearest}. Make room, or choose "
+                    "another --out."
+                ) from None
+            raise
         if not out.exists():
             out.parent.mkdir(parents=True, exist_ok=True)
             stage.rename(out)
@@ -59,6 +73,48 @@ def staged(
             (out / name).unlink()
         for name in sorted(written, key=REPORT.__ne__):
             (stage / name).replace(out / name)
+
+
+def require_room(folder: Path, content: Any, more_bytes: int = 0) -> None:
+    """Raise unless `content` fits in an HDF5 file. That library crashes if a write fails."""
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            try:
+                os.posix_fallocate(trial.fileno(), 0, _size(content) + more_bytes)
+            except OSError as error:
+                if error.errno in _NO_ROOM:  # some file systems cannot reserve room at all
+                    raise
+
+
+def _size(part: Any) -> int:
+    """Bound the bytes that a part of an AnnData takes in a file."""
+    if isinstance(part, AnnData):
+        values = None if part.isbacked else [part.X, part.raw and [part.raw.X, part.raw.var]]
+        layers = [part.layers[name] for name in part.layers if name is not None]
+        part = [
+            values,
+            layers,
+            part.obs,
+            part.var,
+            part.obsm,
+            part.varm,
+            part.obsp,
+            part.varp,
+            part.uns,
+        ]
+    if isinstance(part, Mapping | list):
+        return _NODE_BYTES + sum(map(_size, part.values() if isinstance(part, Mapping) else part))
+    if isinstance(part, pd.DataFrame):
+        return (
+            int(part.memory_usage(deep=True).sum())
+            + 40 * part.size
+            + _NODE_BYTES * (part.shape[1] + 2)
+        )
+    if sparse.issparse(part):
+        return _NODE_BYTES + part.nnz * (part.dtype.itemsize + 8)
+    return _NODE_BYTES + getattr(part, "nbytes", 0) * (
+        10 if getattr(part, "dtype", 0) == "O" else 1
+    )
 
 
 def _check_destinations(

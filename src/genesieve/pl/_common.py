@@ -11,6 +11,9 @@ from matplotlib import colormaps
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
+from genesieve.pl._text import add_fonts
+from genesieve.pl._text import literal as literal
+
 T = TypeVar("T")
 
 
@@ -34,6 +37,9 @@ def panels(
 
 def finish(drawn: T, show: bool | None) -> T | None:
     """Show the figure, or else return its axes. `None` follows `scanpy.settings.autoshow`."""
+    axes = list(drawn.values()) if isinstance(drawn, dict) else drawn
+    for figure in {each.figure for each in np.ravel(np.asarray(axes, dtype=object))}:
+        add_fonts(figure)
     if show is None:
         show = getattr(getattr(sys.modules.get("scanpy"), "settings", None), "autoshow", True)
         show = show and plt.get_backend().lower() != "agg"  # which has no window to show it in
@@ -41,12 +47,6 @@ def finish(drawn: T, show: bool | None) -> T | None:
         return drawn
     plt.show()
     return None
-
-
-def literal(text: object) -> str:
-    """Keep Matplotlib from reading a user's label as mathematics or, in a legend, hiding it."""
-    escaped = str(text).replace("$", r"\$")
-    return f" {escaped}" if escaped.startswith("_") else escaped
 
 
 def palette(names: Iterable[str]) -> dict[str, Any]:
