@@ -161,7 +161,7 @@ def read_design(
     params |= {"sample_key": sample_key, "batch_key": batch_key}
     design = NamedDesign(
         classes[used],
-        None if donors is None else recoded(donors.codes[used]),
+        None if donors is None else pd.factorize(donors.codes[used])[0],  # whatever their names
         None if batches is None else recoded(batches.codes[used]),
         np.hstack([_as_numbers(part[used]) for part in nuisances]) if nuisances else None,
         None if values is None else values[used],

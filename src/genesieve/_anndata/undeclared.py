@@ -5,7 +5,7 @@ knows whether such a column is a nuisance or a consequence of the outcome, so we
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -116,11 +116,13 @@ def refuse_undeclared(
     *,
     confounders: bool = True,
     strict: bool = True,
+    ignore: Collection[str] = (),
 ) -> None:
     """Raise if a column of `obs` that `design` leaves out would make the result wrong.
 
     `matrix` has the rows of `design`, and `names` name the columns of its source. Values are read
-    only if some column is suspect. Without `confounders`, only donors are looked for. Tools that
+    only if some column is suspect. Without `confounders`, only donors are looked for. The
+    columns to `ignore` are never suspect. Tools that
     test or assess are `strict`: they stop at plain replicates even if those do not resemble each
     other in their levels, as they may in their correlations.
     """
@@ -132,7 +134,7 @@ def refuse_undeclared(
         return
     rows = _pilot_rows(design)
     pilot = Pilot(matrix.select(rows), design.select(rows))
-    columns = list(_candidates(adata, design, rows, pilot.design))
+    columns = [c for c in _candidates(adata, design, rows, pilot.design) if c.name not in ignore]
     # Tumours have subtypes too.
     of_cells = _made_from_values(adata, re.sub("(?i)(?<=sub).?type", "", params["groupby"]))
     for column in columns:
@@ -200,7 +202,7 @@ def _refuse_twin(column: _Column, design: NamedDesign) -> None:
     if twin and design.params[argument] is None and _SOURCE.search(column.name):
         raise InputError(
             f"{obs_column(column.name)} cannot be told from "
-            f"{arg('groupby', design.params['groupby'])}: each class has one value of it, so the "
+            f"{design.params['groupby']!r}: each class has one value of it, so the "
             "two are confounded and any difference may be due to either.",
             "Add samples that break the tie.",
             f"{arg(argument, False)} goes on regardless, and learns its effect as biology.",
@@ -279,7 +281,7 @@ def _refuse_confounders(
     covariates = arg("covariates", [*(params["covariates"] or ()), column.name])
     waiver = "batch_key" if as_batch or params["covariates"] else "covariates"
     raise InputError(
-        f"{obs_column(column.name)} goes with {arg('groupby', params['groupby'])}, and explains "
+        f"{obs_column(column.name)} goes with {params['groupby']!r}, and explains "
         f"most of the effect in {len(genes)} of the {of} leading genes: "
         f"{listing(dict.fromkeys(names[pilot.matrix.columns[genes]]))}.",
         f"If it is a batch, pass {arg('batch_key', column.name)}." if as_batch else "",

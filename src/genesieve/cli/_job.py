@@ -72,8 +72,13 @@ class Job:
         preparing: Preparing,
         study: Study,
         columns: Iterable[str | None] = (),
+        *,
+        any_scale: bool = False,
     ) -> list[Any]:
-        """Set `adata` and `design`, and return the `columns` of its `obs` as it spells them."""
+        """Set `adata` and `design`, and return the `columns` of its `obs` as it spells them.
+
+        A tool that judges the scale of the values itself asks for `any_scale`.
+        """
         source = paths[0].name if len(paths) == 1 else f"a set of {len(paths):,} files"
         self.step(f"Reading {source}")
         adata, matrix = _data.open_data(paths, reading, self.open_files)
@@ -104,7 +109,8 @@ class Job:
                 adata, matrix = adata[:, keep].copy(), matrix.select(columns=keep)
                 moments = scan(matrix)
             _anndata.require_finite(moments.squares, names[keep])
-            _values.check_scale(matrix, moments, preparing)
+            if not any_scale:
+                _values.check_scale(matrix, moments, preparing)
             blocks, done = _values.transform(matrix, moments, adata.obs_names, preparing)
             notes.append(done)
             if not matrix.in_memory:

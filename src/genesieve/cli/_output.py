@@ -23,7 +23,7 @@ REPORT = "report.html"
 _RECEIPT = re.compile(r'<meta name="genesieve" content="([^"]*)">')
 _SAMPLED_BYTES = 2**24
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NODE_BYTES = 2**14  # what HDF5 spends on a data set beside its values, at most
+_NODE_BYTES = 2**13  # what HDF5 spends on a data set beside its values, at most
 
 
 def receipt(title: str, folder: Path) -> str:
@@ -105,11 +105,9 @@ def _size(part: Any) -> int:
     if isinstance(part, Mapping | list):
         return _NODE_BYTES + sum(map(_size, part.values() if isinstance(part, Mapping) else part))
     if isinstance(part, pd.DataFrame):
-        return (
-            int(part.memory_usage(deep=True).sum())
-            + 40 * part.size
-            + _NODE_BYTES * (part.shape[1] + 2)
-        )
+        n_texts = len(part) * (1 + sum(map(pd.api.types.is_string_dtype, part.dtypes)))
+        nodes = _NODE_BYTES * (part.shape[1] + 2)
+        return int(part.memory_usage(deep=True).sum()) + 40 * n_texts + nodes
     if sparse.issparse(part):
         return _NODE_BYTES + part.nnz * (part.dtype.itemsize + 8)
     return _NODE_BYTES + getattr(part, "nbytes", 0) * (

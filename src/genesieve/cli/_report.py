@@ -65,6 +65,9 @@ class Section:
     tables: list[Table]
     settings: Mapping[str, Mapping[str, Any]]
     """The parameters of each tool that ran."""
+    methods: str = ""
+    """A paragraph for a paper."""
+    references: tuple[str, ...] = ()
 
 
 @dataclass
