@@ -110,16 +110,32 @@ class NamedModel:
         """The settings that it was trained with."""
         return self.record["params"]
 
+    @property
+    def positive(self) -> int | None:
+        """Of two classes, the positive one."""
+        code = self.record["model"].get("positive", -1)
+        return None if code < 0 else int(code)
+
+    def require_positive(self, argument: str) -> int:
+        """Return `positive`, which the user's `argument` needs."""
+        if self.positive is None:
+            raise InputError(f"{arg(argument)} needs a model of two classes.", "Leave it out.")
+        return self.positive
+
     def locate(self, adata: AnnData, gene_symbols: str | None) -> Ints:
         """Find its genes by the names that it reports or, failing that, by their `var_names`."""
-        if gene_symbols is None and self.params.get("gene_symbols") in adata.var:
-            gene_symbols = self.params["gene_symbols"]
-        namings, ids = gene_namings(adata, gene_symbols), _texts(self.record["model"]["var_names"])
+        namings = gene_namings(adata, self.symbols_in(adata, gene_symbols))
+        ids = _texts(self.record["model"]["var_names"])
         columns = find_genes(self.genes, *namings)
         # Row numbers, which anndata uses where there are no names, identify nothing.
         retry = (columns == MISSING) & np.array([not name.isdigit() for name in ids], dtype=bool)
         columns[retry] = find_genes(ids[retry], *namings)
         return columns
+
+    def symbols_in(self, adata: AnnData, gene_symbols: str | None) -> str | None:
+        """Return the column of gene names: by default that of training, if `adata` has it."""
+        trained = self.params.get("gene_symbols")
+        return trained if gene_symbols is None and trained in adata.var else gene_symbols
 
     def layer_in(self, adata: AnnData, layer: str | None) -> str | None:
         """Return the `layer` to read: the one that it was trained on, unless another is named."""

@@ -19,6 +19,7 @@ def predict(
     *,
     key: str | None = None,
     rescale: bool = False,
+    cutoff: float | None = None,
     layer: str | None = None,
     gene_symbols: str | None = None,
     check_counts: bool = True,
@@ -53,6 +54,9 @@ def predict(
     rescale
         Standardise each gene within the new cohort. That removes more of a difference between
         platforms, but is right only if the cohort is a mix like the training samples.
+    cutoff
+        With two classes, call the positive one where its probability exceeds this, and not 0.5.
+        :func:`~genesieve.tl.validate` finds the cut-off for a given specificity.
     layer
         Layer to read. By default the one trained on, or `adata.X` if `adata` has no layers.
         ``"X"`` is `adata.X`.
@@ -92,10 +96,10 @@ def predict(
         gene_symbols=gene_symbols,
         rescale=rescale,
         check_counts=check_counts,
+        cutoff=cutoff,
     )
     with parallel.session(n_jobs, progress):
-        if isinstance(named.model, PanelModel):
-            return predictor.write_calls(
-                *predictor.classify(), named.key if adata is trained else ""
-            )
-        return predictor.write_scores(*predictor.score())
+        if not isinstance(named.model, PanelModel):
+            return predictor.write_scores(predictor.score())
+        prediction = predictor.with_cutoff(predictor.classify())
+    return predictor.write_calls(prediction, named.key if adata is trained else "")

@@ -25,11 +25,14 @@ class Prediction:
     """The correlation of the row's genes with those of the class that it is nearest to."""
     rule: str
     """The name of the rule that was applied."""
+    handicaps: Floats | float = 0.0
+    """What each class's score must exceed, where the call is not simply the likeliest class."""
 
     @property
     def calls(self) -> Ints:
         """The class of each row, or `NO_CALL`."""
-        return np.where(np.isnan(self.scores[:, 0]), NO_CALL, self.scores.argmax(axis=1))
+        best = (self.scores - self.handicaps).argmax(axis=1)
+        return np.where(np.isnan(self.scores[:, 0]), NO_CALL, best)
 
 
 @dataclass(frozen=True, eq=False)
