@@ -14,6 +14,7 @@ from ._panel import panel as panel
 from ._panel import panel_df as panel_df
 from ._predictions import predictions_df as predictions_df
 from ._predictions import reference_genes as reference_genes
+from ._predictions import validation_df as validation_df
 from ._sparse_pca import convergence_df as convergence_df
 from ._sparse_pca import loadings_df as loadings_df
 from ._sparse_pca import penalty_path_df as penalty_path_df

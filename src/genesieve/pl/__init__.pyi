@@ -11,3 +11,4 @@ from ._sparse_pca import penalty_path as penalty_path
 from ._sparse_pca import sparse_pca as sparse_pca
 from ._stability import stability as stability
 from ._stability import stability_bootstraps as stability_bootstraps
+from ._validation import validation as validation

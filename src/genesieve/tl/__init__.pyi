@@ -8,3 +8,4 @@ from ._markerpen import markerpen as markerpen
 from ._predict import predict as predict
 from ._sparse_pca import sparse_pca as sparse_pca
 from ._stability import stability as stability
+from ._validate import validate as validate
