@@ -149,7 +149,7 @@ def _assemble(layout: Layout, sheet: Sheet | None, told: _Told) -> AnnData:
     text_columns: Any = [(table.header[j], table.column(j)) for j in layout.text_columns]
     down, across = table.column(layout.name_column), [table.header[j] for j in positions]
     for j in (
-        j for j, title in enumerate(table.header) if "" in down and called(words.GENE_COLUMN, title)
+        j for j, title in enumerate(table.header) if called(words.GENE_COLUMN, title) and "" in down
     ):
         down = [name or spare for name, spare in zip(down, table.column(j), strict=True)]
     if "" in down:

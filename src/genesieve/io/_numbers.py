@@ -4,22 +4,21 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import compute
 
-from genesieve._core.types import Floats
+from genesieve._core.types import Floats, Ints
 from genesieve._messages import InputError, arg
 from genesieve.io._table import HELD, Table
+from genesieve.io._vocabulary import POOL
 
 _MISSING = frozenset(["", "na", "nan", "n/a", "#n/a", "<na>", "null"])
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?")
 _NUMBER_LIKE = re.compile(r"[<>≤≥~(=]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+−]?\d+)?([-)%*]|\s\D+)?")
-_BLOCK_CELLS = 2**17
-_END_OF_ROW = "-9e307"
+_BLOCK_CELLS = 2**15
 
 
 def is_missing(cell: str) -> bool:
@@ -57,7 +56,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def settle_decimal(table: Table, positions: list[int]) -> str | None:
     """Tell the decimal mark from a sample of the cells. With `None`, a comma is a fault."""
-    rows = range(0, len(table), max(1, len(table) * len(positions) // 10_000))
+    rows = range(0, len(table), max(1, len(table) * len(positions) // 3000))
     sample = {i: table.row(i) for i in rows}
     if mark := decimal_mark(cells[j] for cells in sample.values() for j in positions):
         return mark
@@ -78,11 +77,11 @@ def read_numbers(
 ) -> dict[int, list[int]]:
     """Fill `out`. Return the rows whose cell is no number, and so NaN, by column of `out`."""
     faults: dict[int, list[int]] = {}
-    height = max(1, _BLOCK_CELLS // len(positions))
+    at, height = np.array(positions), max(1, _BLOCK_CELLS // len(table.header))
     for start in range(0, len(table), height):
         rows = range(start, min(start + height, len(table)))
         try:
-            out[start : rows.stop] = _read_plain(table, rows, positions, decimal)
+            out[start : rows.stop] = _read_plain(table, rows, at, decimal)
         except (ValueError, IndexError):  # grouped thousands, a rare word for "missing", a fault
             table.take(rows).without_long_rows()
             for i, cells in zip(rows, map(table.row, rows), strict=True):
@@ -96,31 +95,28 @@ def read_numbers(
     return faults
 
 
-def _read_plain(table: Table, rows: range, positions: list[int], decimal: str | None) -> Floats:
-    """Have Arrow parse the cells as one column, which is as quick for any shape of table."""
-    mark, lines, first = table.separator, table.lines[rows.start : rows.stop], positions[0]
-    if positions[-1] + 1 == len(table.header) == first + len(positions) and lines[0][-1] != mark:
-        lines = [line.split(mark, first)[first] for line in lines]
-    else:
-        table.take(rows).without_long_rows()
-        pick = itemgetter(*positions, first)
-        lines = [mark.join(pick(line.split(mark))[:-1]) for line in lines]
-    text = f"\n{_END_OF_ROW}\n".join([*lines, ""]).replace(mark, "\n").replace(HELD, mark)
-    parsed = csv.read_csv(
-        pa.py_buffer(text.encode()),
-        csv.ReadOptions(use_threads=False, column_names=["value"], block_size=len(text) + 1),
-        csv.ParseOptions(delimiter=HELD, quote_char=False, ignore_empty_lines=False),
-        csv.ConvertOptions(
-            column_types={"value": pa.float64()},
-            null_values=[*_MISSING, *map(str.upper, _MISSING)],
-            decimal_point=decimal or ".",
-        ),
-        pa.system_memory_pool(),  # Arrow's own reserves address space, which `ulimit -v` counts
-    )
-    values = parsed["value"].to_numpy().reshape(len(lines), len(positions) + 1)
-    if np.any(values[:, -1] != float(_END_OF_ROW)):
+def _read_plain(table: Table, rows: range, positions: Ints, decimal: str | None) -> Floats:
+    """Have Arrow parse the cells as one array, which is as quick for any shape of table."""
+    mark = table.separator.encode()
+    text = "\v".join([*table.lines[rows.start : rows.stop], ""]).encode()
+    for word in (word for word in (b"NA", b"null") if word[:1] in text):
+        text = text.replace(mark + word, mark + b"nan")
+    codes = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero((codes == mark[0]) | (codes == ord("\v"))).reshape(len(rows), -1)
+    offsets = np.append(0, ends.ravel() - np.arange(ends.size))
+    filled = np.diff(offsets).reshape(ends.shape) > 0
+    if np.any(codes[ends[:, -1]] == mark[0]) or filled[:, len(table.header) :].any():
         raise ValueError("The rows differ in length.")
-    return values[:, :-1]
+    wanted = np.packbits(
+        filled & (np.bincount(positions, minlength=ends.shape[1]) > 0), bitorder="little"
+    )
+    marks = bytes.maketrans(b",." + HELD.encode(), b".,." if mark == b"," else b".,,")
+    parts = wanted, offsets, text.translate(marks if decimal == "," else None, mark + b"\v")
+    cells = pa.Array.from_buffers(pa.large_string(), ends.size, list(map(pa.py_buffer, parts)))
+    cells = compute.ascii_trim_whitespace(cells, memory_pool=POOL) if b" " in text else cells
+    parsed = cells.cast(pa.float64(), memory_pool=POOL)
+    values = np.frombuffer(parsed.buffers()[1], count=ends.size).reshape(ends.shape)
+    return np.where(filled, values, np.nan).take(positions, axis=1)
 
 
 def fault(table: Table, i: int, j: int, decimal: str | None) -> InputError:

@@ -10,6 +10,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import methodcaller
 from statistics import median_low
 
 import pandas as pd
@@ -41,14 +42,17 @@ class Table:
     def row(self, i: int) -> list[str]:
         """Return the cells of a row, at least as many as the header has."""
         cells = self.lines[i].split(self.separator)
-        cells += [""] * (len(self.header) - len(cells))
-        return [tidy(cell.replace(HELD, self.separator)) for cell in cells]
+        return self._tidied(cells + [""] * (len(self.header) - len(cells)))
 
     def column(self, j: int) -> list[str]:
         """Return the cells of a column."""
-        mark = self.separator
-        cells = ("".join(line.split(mark, j + 1)[j : j + 1]) for line in self.lines)
-        return [tidy(cell.replace(HELD, mark)) for cell in cells]
+        starts = map(methodcaller("split", self.separator, j + 1), self.lines)
+        return self._tidied([cells[j] if len(cells) > j else "" for cells in starts])
+
+    def _tidied(self, cells: list[str]) -> list[str]:
+        if (text := "".join(cells)).isascii() and HELD not in text:
+            return list(map(str.strip, cells))
+        return [tidy(cell.replace(HELD, self.separator)) for cell in cells]
 
     def named_columns(self) -> list[tuple[str, Sequence[str]]]:
         """Return every column that has a name or a value, with its name."""

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
 from genesieve._messages import listing, warn
 
+POOL = pa.system_memory_pool()  # Arrow's own reserves 1 GiB of addresses, which `ulimit -v` counts
 _ODD_SPACES = str.maketrans("\u00a0\u202f\u3000", "   ", "\u200b\ufeff")
 
 GENE_SYMBOL = (
@@ -101,10 +103,9 @@ def called(pattern: str, title: str) -> bool:
 
 def matches(pattern: str, names: Sequence[str], any_case: bool = True) -> Any:
     """Mark the names that fit a pattern whole."""
-    pool = pa.system_memory_pool()
-    array, whole = pa.array(names, pa.string(), memory_pool=pool), f"^(?:{pattern})$"
-    found = compute.match_substring_regex(array, whole, ignore_case=any_case, memory_pool=pool)
-    return found.to_numpy(zero_copy_only=False)
+    array, whole = pa.array(names, pa.string(), memory_pool=POOL), f"^(?:{pattern})$"
+    found = compute.match_substring_regex(array, whole, ignore_case=any_case, memory_pool=POOL)
+    return np.array(found.cast(pa.uint8(), memory_pool=POOL), bool)
 
 
 def look_like_genes(names: Sequence[str]) -> bool:
