@@ -25,7 +25,7 @@ class Candidates:
     """The shortlist. Two-dimensional fields but the last are types x candidates."""
 
     columns: Ints
-    """Their positions in the matrix: those that must be included, then the most promising."""
+    """Their positions in the matrix, in increasing order."""
     variance: Floats
     """Within a type, averaged over the types."""
     means: NDArray[np.float32]
@@ -61,7 +61,7 @@ def shortlist(
     promise = _promise(means, noise, appeal.astype(np.float32)).astype(np.float64)
     order = np.argsort(-promise, kind="stable")
     others = order[(appeal[order] > 0) & ~np.isin(order, include)]
-    columns = np.concatenate([include, others[: max(MOST_GENES - len(include), 0)]])
+    columns = np.union1d(include, others[: MOST_GENES - len(include)])
 
     units = _units(design)
     rows = _spread_sample(design.classes, units)

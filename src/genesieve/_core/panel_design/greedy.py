@@ -27,7 +27,7 @@ TEMPERATURE = 12.0
 _SHRINKAGE = 0.5  # of the correlations towards 0
 _SETTLED = 1e-4  # a pair with this share of the worst confusion is held constant
 _TILE = 256  # candidates scored at once
-_PAIRS_PER_STEP = 2000  # with n times as many pairs, every n-th step scores all candidates
+_FEW_TYPES = 20  # with n times as many, only every n-th step scores more than the leading tile
 
 
 class GrowingPanel:
@@ -116,29 +116,31 @@ class GrowingPanel:
 
 def forward(
     panel: GrowingPanel,
-    n_included: int,
+    include: Ints,
     appeal: Floats,
     expression: Floats | None,
     max_total: float | None,
 ) -> Iterator[int]:
-    """Add and yield the first `n_included` candidates, then always the best, while any is left.
+    """Add and yield the candidates `include`, then always the best, while any is left.
 
     A candidate's gain is multiplied by its `appeal` and, if each type's `expression` is to stay
     within `max_total`, by its `thrift`.
     """
     free, gains = np.ones(len(appeal), dtype=bool), np.zeros(len(appeal))
     room = np.full(len(panel.weights), max_total or np.inf)
-    interval = -(-len(panel.first) // _PAIRS_PER_STEP)
+    interval = -(-len(panel.weights) // _FEW_TYPES)
     for size in parallel.steps(count()):
-        gene, factor = size, appeal
-        if size >= n_included:
+        if size < len(include):
+            gene = int(include[size])
+        else:
+            factor = appeal
             if expression is not None and max_total is not None:
                 free &= (expression <= room[:, None]).all(axis=0)
                 factor = appeal * thrift(expression, room, size)
             scored = np.flatnonzero(free)
             if not len(scored):
                 return
-            if (size - n_included) % interval:
+            if (size - len(include)) % interval:
                 scored = np.sort(scored[np.argsort(-gains[scored], kind="stable")[:_TILE]])
             raw = panel.gains(scored)
             gains[scored] = np.where(raw > 0, raw * factor[scored], raw)

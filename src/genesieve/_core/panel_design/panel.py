@@ -16,7 +16,7 @@ from genesieve._messages import InputError, arg
 
 MOST_TYPES = 500
 SUBSTITUTES = 3
-_PAIRS_OF_A_GENE = 50  # those that it helps most, on which its substitutes are judged
+_PAIRS_OF_A_GENE = 20  # those that it helps most, on which its substitutes are judged
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class DesignedPanel:
     standardised: Floats
     """Types x genes: means in standard deviations within a type."""
     separation: Floats
-    """Types x sizes from 0: 1 / (1 + the type's confusion)."""
+    """Types x sizes from 0: see `GrowingPanel.separation`."""
     distances: Floats
     """Types x types: Mahalanobis's, in the whole panel."""
     roles: list[Role]
@@ -156,7 +156,7 @@ class _Search:
         self.max_total = assay.max_total
         self.panel = GrowingPanel(self.candidates, assay.weights / assay.weights.sum())
         self.genes = forward(
-            self.panel, len(include), appeal[columns], self.expression, assay.max_total
+            self.panel, columns.searchsorted(include), appeal[columns], self.expression, assay.max_total
         )
 
     def fits(self, expression: Floats, place: int) -> Bools | bool:
