@@ -66,11 +66,6 @@ def panel(
     return finish(_draw_values(adata, record, table, ax), show)
 
 
-def _class_label(name: str, table: pd.DataFrame) -> str:
-    positive = "positive" in table and table["positive"].iloc[0] == name
-    return literal(name) + (" (positive)" if positive else "")
-
-
 def _draw_bars(
     adata: AnnData, params: Mapping[str, Any], table: pd.DataFrame, size: int, given: Any
 ) -> Axes:
@@ -83,8 +78,7 @@ def _draw_bars(
     (ax,) = panels(given, size=(6.0, 1.2 + 0.2 * lines))
 
     for group, rows in table.groupby("group", observed=True):
-        label = _class_label(str(group), table)
-        ax.barh(rows.index, rows[measure], color=colours[str(group)], label=label)
+        ax.barh(rows.index, rows[measure], color=colours[str(group)], label=literal(group))
     # The dots keep the class visible where a bar has no length.
     dots = [colours[group] for group in table["group"]]
     ax.scatter(np.zeros(len(table)), table.index, s=30, c=dots, clip_on=False, zorder=3)
@@ -93,7 +87,8 @@ def _draw_bars(
     ax.set_xlim(0, 1 if measure == "frequency" else None)
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=_BARS[measure])
     part = "" if len(table) == size else f"Best {len(table)} of "
-    ax.set_title(f"{part}{size} genes for {literal(params['groupby'])}")
+    sign = f" (positive: {literal(table['positive'].iloc[0])})" if "positive" in table else ""
+    ax.set_title(f"{part}{size} genes for {literal(params['groupby'])}{sign}")
     title = "Highest with" if params.get("groups") is None else "Highest in"
     ax.legend(title=title, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
     ax.spines[["top", "right"]].set_visible(False)
@@ -117,7 +112,8 @@ def _draw_values(
     )
     if design.labels:
         colours = group_colours(adata, params["groupby"], design.names)
-        legend = {_class_label(name, table): colour for name, colour in colours.items()}
+        positive = set(table.get("positive", ()))
+        legend = {literal(k) + " (positive)" * (k in positive): c for k, c in colours.items()}
     else:
         colours = palette(design.batch_names if by_batch else [""])
         legend = {literal(name): colour for name, colour in colours.items() if by_batch}

@@ -54,7 +54,7 @@ def choose_panel(
         warn_unconverged()
     order, frequency = members.order(n_genes, options.weighted), np.zeros(matrix.shape[1])
     frequency[training.columns] = members.frequency(n_genes)
-    effects, order = training.effects(order[:n_genes], positive), training.columns[order]
+    effects, order = training.by_donor.effects(order[:n_genes], positive), training.columns[order]
     model = fit_panel(
         matrix, design, order[:n_genes], rng=rng, groups=effects.groups, balanced=options.balanced
     )

@@ -85,6 +85,7 @@ def run_ensemble(
             "and outlying samples are taken out.",
             "Ask for fewer.",
         )
+    training = training.by_donor if options.automatic else training
     sides, scaling = training.sides, gene_scaling(training, options)
     pairs, means = class_pairs(sides.n_classes, training.reference), training.means / scaling.spread
     markers = class_markers(means, training.reference)

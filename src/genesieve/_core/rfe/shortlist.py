@@ -17,9 +17,10 @@ _CLEAR_LEAD = 0.15
 
 
 def standardising(moments: Moments) -> GeneScaling:
-    """Give z-scores, with divisor n."""
+    """Give z-scores, with divisor n. A constant gene becomes zero."""
     n = moments.counts.sum()
-    return GeneScaling(moments.mean, np.sqrt(moments.variance * ((n - 1) / n)))
+    spread = np.sqrt(moments.variance * ((n - 1) / n))
+    return GeneScaling(moments.mean, np.where(spread > 0, spread, 1.0))
 
 
 def gene_scaling(training: TrainingSet, options: RfeOptions) -> GeneScaling:

@@ -80,11 +80,38 @@ class TrainingSet:
         shares = indicators(self.sides.classes) * self.weights[:, None]
         return cross(self.matrix, shares / shares.sum(axis=0))
 
+    @cached_property
+    def by_donor(self) -> "TrainingSet":
+        """The mean of each donor's rows that share an outcome, as in a pseudobulk analysis.
+
+        Among the cells themselves, the genes that differ most from donor to donor would look the
+        surest. Many classes within the same donors are taken for cell types, and stay as they are:
+        donors cancel between them, and each cell is to be told from its neighbours.
+        """
+        design = self.design
+        if design.donors is None:
+            return self
+        outcomes = design.classes if design.values is None else recoded(design.values)
+        units = recoded(design.donors * (outcomes.max() + 1) + outcomes)
+        n_units = units.max() + 1
+        if n_units == len(design) or (design.n_classes > 2 and n_units >= 2 * design.n_donors):
+            return self
+        if design.batches is not None:
+            units = recoded(units * design.n_batches + design.batches)
+        firsts = np.unique(units, return_index=True)[1]
+        pooled, means = design.select(firsts), Matrix.of(scan(self.matrix, units).means)
+        if design.covariates is not None:  # those of single cells are averaged away
+            own = design.covariates[firsts]
+            kept = (own[units] == design.covariates).all(axis=0)
+            pooled = replace(pooled, covariates=own[:, kept] if kept.any() else None)
+        moments = scan(means, pooled.classes)
+        return TrainingSet(means, moments, pooled, self.reference, self.rows[firsts], self.columns)
+
     def effects(self, genes: Ints, positive: int | None) -> GeneEffects:
         """Measure how each of `genes` differs with the outcome, within batches and covariates."""
         if self.design.outcome != "classes":
             return outcome_effects(self.matrix.select(columns=genes).to_dense(), self.design)
-        n_adjusted = 0 if self.matrix.offset is None else len(self.matrix.offset.effects)
+        n_adjusted = self.design.basis.shape[1] if self.design.has_nuisance else 0
         return class_effects(self.moments.select(genes), positive, n_adjusted)
 
 
