@@ -159,10 +159,6 @@ def read_model(adata: AnnData, key: str | None, tools: tuple[str, ...]) -> Named
         key = find_key(adata, None, *scoring)
         key = key if key in adata.uns else find_key(adata, None, *tools)
     record = read_result(adata, key, *tools)
-    if "class_sds" in record.get("model", {}):  # TEMPORARY
-        from genesieve._anndata.migrations.panels import UPGRADES
-
-        record = {**record, **UPGRADES["ensemble_rfe"](record, adata, key)}
     if "model" not in record:
         raise InputError(
             f"The result {key!r} holds no model, as it was stored by an earlier genesieve.",

@@ -124,13 +124,13 @@ class Predictor:
         names, named = self.slots.adata.obs_names, self.named
         theirs = np.flatnonzero(trained.obs_names.isin(names) & ~trained.obs_names.duplicated())
         columns = named.locate(trained, None)[self.measured]
-        if not len(theirs) or MISSING in columns or not names.is_unique:
+        layer = named.params.get("layer")
+        has_values = trained.X is not None if layer is None else layer in trained.layers
+        if not (len(theirs) and has_values and names.is_unique) or MISSING in columns:
             return
         theirs = theirs[:_ROWS_JUDGED]
         ours = names.get_indexer(trained.obs_names[theirs])
-        seen = (
-            read_matrix(trained, named.layer_in(trained, None)).select(theirs, columns).to_dense()
-        )
+        seen = read_matrix(trained, layer).select(theirs, columns).to_dense()
         new = self.values.select(np.sort(ours)).to_dense()[ours.argsort().argsort()]
         if (same := (seen == new).all(axis=1) & new.any(axis=1)).any():
             warn(

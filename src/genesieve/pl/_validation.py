@@ -65,7 +65,8 @@ def validation(
     return finish(axes, show)
 
 
-def _bounded(row: Mapping[str, Any], name: str) -> str:
+def bounded(row: Mapping[str, Any], name: str) -> str:
+    """Spell a figure with its interval."""
     return f"{row[name]:.2f} ({row[f'{name}_low']:.2f} to {row[f'{name}_high']:.2f})"
 
 
@@ -83,7 +84,7 @@ def _roc(curves: pd.DataFrame, summary: pd.DataFrame, colours: Mapping[str, Any]
     for group, colour in colours.items():
         curve, row = curves[curves["group"] == group], figures.loc[group]
         label = (
-            f"AUC {_bounded(row, 'auc')}"
+            f"AUC {bounded(row, 'auc')}"
             if positive is not None
             else f"{literal(group)}, {row['auc']:.2f}"
         )
@@ -136,7 +137,7 @@ def _survival(curves: pd.DataFrame, figures: pd.Series, ax: Axes) -> None:
             censored = curve[curve["survival"].diff() == 0]
             ax.plot(censored["time"], censored["survival"], "|", color=colour, markersize=5)
     ax.legend(loc="lower left", frameon=False, title=f"Log-rank p = {figures['p_value']:.2g}")
-    title = f"Concordance {_bounded(figures, 'concordance')}"
+    title = f"Concordance {bounded(figures, 'concordance')}"
     ax.set(xlabel=literal(figures["group"]), ylabel="Share without an event", title=title)
     ax.set(xlim=(0, None), ylim=(0, 1.03))
 
@@ -145,7 +146,7 @@ def _agreement(truth: pd.Series, scores: pd.Series, figures: pd.Series, ax: Axes
     name, values = literal(figures["group"]), truth.to_numpy(dtype=float, na_value=np.nan)
     ax.scatter(values, scores, s=np.clip(3000 / len(scores), 2, 20), linewidths=0, rasterized=True)
     ax.axline((np.nanmean(values),) * 2, slope=1, linestyle=":", color="0.6")
-    title = f"Concordance {_bounded(figures, 'concordance')}, r = {figures['correlation']:.2f}"
+    title = f"Concordance {bounded(figures, 'concordance')}, r = {figures['correlation']:.2f}"
     ax.set(xlabel=f"True {name}", ylabel=f"Predicted {name}", title=title)
 
 

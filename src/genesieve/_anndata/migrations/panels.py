@@ -36,7 +36,10 @@ def _panel(record: Mapping[str, Any], _: AnnData, __: str) -> Mapping[str, Any]:
         "whole_numbers": bool(old["whole_numbers"]),
         "rules": {"as_given": rule, "rescaled": rule},
     }
-    return {"model": model}
+    table = record["panel"]
+    if len(classes) == 2:
+        table = table.assign(positive=str(classes[model["positive"]]))
+    return {"model": model, "panel": table}
 
 
 def _prediction(record: Mapping[str, Any], _: AnnData, __: str) -> Mapping[str, Any]:

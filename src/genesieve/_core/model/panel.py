@@ -145,12 +145,16 @@ class PanelModel:
                 own = measured[: self.n_panel]
                 scale.check_order(values[:, : own.sum()], self.alone.baseline[own])
             return "alone"
+        if not evidence:
+            raise InputError(
+                f"{lacking}, and this panel cannot be read without them.",
+                "Measure the reference genes too.",
+                scale.RESCALE,
+            )
         raise InputError(
             (f"{lacking}, and the" if lacking else "The")
             + f" new cohort is on another scale: {evidence}.",
-            "Measure the reference genes too."
-            if lacking
-            else "Normalise it as the training data were.",
+            "Measure the reference genes too." if lacking else "Normalise it as in training.",
             scale.RESCALE,
         )
 

@@ -194,27 +194,25 @@ class _Lesson:
         """
         if centred:  # the order of a sample's genes then depends on its cohort
             return {"as_given": self.rule("as_given")}
-        rules: dict[str, Rule] = {}
-        skill = dict.fromkeys(["with_references", "alone", "as_given"], 0.0)
-
-        def attempt(name: str) -> None:
+        rules, skill = {}, {"with_references": 0.0}
+        for name in ("with_references", "alone", "as_given")[
+            self.values.shape[1] == self.n_panel :
+        ]:
             rules[name] = self.rule(name)
-            skill[name] = self._skill(rules[name])
-
-        if self.values.shape[1] > self.n_panel:
-            attempt("with_references")
+            skill[name] = max(self._skill(rules[name]), 0)
+            if self.sparse and skill.get("alone", 0) >= max(
+                _OF_USE, _AS_GOOD * skill["with_references"]
+            ):
+                return {"alone": rules["alone"]}
             if skill["with_references"] >= _OF_USE and not (complete or self.sparse):
                 return rules
-        attempt("alone")
-        if self.sparse and skill["alone"] >= max(_OF_USE, _AS_GOOD * skill["with_references"]):
-            return {"alone": rules["alone"]}
-        attempt("as_given")
-        kept = {name for name in rules if skill[name] >= _OF_USE * skill["as_given"]}
-        if skill["alone"] >= (_OF_USE if self.sparse else _AS_GOOD) * skill["as_given"]:
-            kept.remove("as_given")
-        if self.sparse and skill["alone"] >= _AS_GOOD * skill["with_references"] > 0:
-            kept.discard("with_references" if "alone" in kept else "")
-        return {name: rules[name] for name in rules if name in kept}
+        best, given = max(skill.values()), skill["as_given"]
+        kept = {name: rule for name, rule in rules.items() if skill[name] >= _OF_USE * best}
+        needless = "alone" in kept and (self.sparse or skill["alone"] >= _AS_GOOD * given)
+        no_one_scale = self.regression.design.n_batches > 1 and given < _AS_GOOD * best
+        if needless or no_one_scale:
+            kept.pop("as_given", None)
+        return kept
 
     def _skill(self, rule: Rule) -> float:
         """Rate a rule on the training rows, from 0 for chance to 1."""
