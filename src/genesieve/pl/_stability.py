@@ -1,4 +1,4 @@
-"""Stability and accuracy against panel size, and stability against ensemble size."""
+"""Stability and accuracy against panel size, and the classes that a panel confuses."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -10,23 +10,30 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from genesieve import _anndata, _arguments, get
-from genesieve._messages import listing
+from genesieve._docs import shared_arguments
+from genesieve._messages import InputError, arg, listing
 from genesieve.pl._common import finish, literal, palette, panels
 
 _INDEX = "Stability (Kuncheva index)"
-_ACCURACY = {"bcr": "Balanced classification rate", "auc": "Area under the ROC curve"}
+_ACCURACY = {
+    "bcr": "Balanced classification rate",
+    "auc": "Area under the ROC curve",
+    "concordance": "Concordance",
+}
+_TESTS = {"_new_batch": "In a new batch", "": "Within batches"}
 _CONTROLS = {
     "kuncheva_shuffled": (":", "shuffled labels"),
     "kuncheva_halves": ("--", "disjoint halves"),
 }
 
 
+@shared_arguments
 def stability(
     adata: AnnData,
     *,
     key: str = "stability",
-    kind: Literal["curves", "distribution"] = "curves",
-    accuracy: Literal["bcr", "auc"] = "bcr",
+    kind: Literal["curves", "accuracy", "distribution"] = "curves",
+    accuracy: Literal["bcr", "auc", "concordance"] | None = None,
     controls: bool = True,
     ax: Axes | Sequence[Axes] | None = None,
     show: bool | None = None,
@@ -37,59 +44,134 @@ def stability(
     ----------
     adata
         An object on which :func:`~genesieve.tl.stability` has run.
-    key
-        Where its result is stored.
     kind
-        ``"curves"`` draws both means with their 95% intervals, and rings the smallest size that
-        is as good as the best. ``"distribution"`` draws the index of all pairs of subsamples.
+        ``"curves"`` draws both means with their 95% intervals, and rings the recommended sizes.
+        With batches, the accuracy in a new batch comes first. ``"accuracy"`` leaves the stability
+        out. ``"distribution"`` draws the index of all pairs of subsamples.
     accuracy
-        The measure on the right of the curves.
+        The measure of accuracy; by default the BCR, or for a number or survival the concordance.
     controls
         Add the stability under shuffled labels and between disjoint halves, and the accuracy of
         guessing.
     ax
-        Axes to draw on: two for the curves, one for the distribution.
-    show
-        Show the figure; `None` follows `scanpy.settings.autoshow`.
+        Axes to draw in: two for the curves and one for the other kinds. Batches add one to the
+        curves and the accuracy.
 
     Returns
     -------
-    The Axes, unless the figure is shown: a list of two for the curves.
+    The Axes, unless the figure is shown: a list, except for the distribution.
     """
-    _arguments.choice("accuracy", accuracy, _ACCURACY)
-    if _arguments.choice("kind", kind, ("curves", "distribution")) == "distribution":
+    table = get.stability_df(adata, key=key)
+    measures = [measure for measure in _ACCURACY if measure in table]
+    measure = _arguments.choice("accuracy", accuracy or measures[0], measures)
+    if _arguments.choice("kind", kind, ("curves", "accuracy", "distribution")) == "distribution":
         pairs = get.stability_pairs_df(adata, key=key)
         return finish(_distribution(pairs, *panels(ax, size=(8.0, 3.8))), show)
 
-    table = get.stability_df(adata, key=key)
-    left, right = axes = panels(ax, 2, size=(5.2, 3.8))
-    for name, colour in palette(table["selector"].unique()).items():
-        rows = table[table["selector"] == name]
-        _curve(left, rows, "kuncheva", colour, name)
-        _curve(right, rows, accuracy, colour, name)
-        best = rows[rows["recommended"]]
-        right.scatter(best["n_genes"], best[accuracy], s=130, facecolors="none", edgecolors=colour)
-        for column, (style, _) in _CONTROLS.items() if controls else ():
-            lone = "_" if len(rows) == 1 else ""
-            left.plot(rows["n_genes"], rows[column], ls=style, marker=lone, color=colour, lw=1)
-
-    keys = [_key("smallest as good\nas the best", ls="", marker="o", ms=10, mfc="none")]
-    if controls:
-        n_classes = (
-            2 if accuracy == "auc" else _anndata.read_result(adata, key, "stability")["n_classes"]
-        )
-        right.axhline(1 / n_classes, color="0.4", ls="-.", lw=1)
-        keys += [
-            _key(label, ls=style) for style, label in [*_CONTROLS.values(), ("-.", "guessing")]
-        ]
-    for own, label in zip(axes, (_INDEX, _ACCURACY[accuracy]), strict=True):
+    result = _anndata.read_result(adata, key, "stability")
+    tests = {
+        measure + suffix: title for suffix, title in _TESTS.items() if measure + suffix in table
+    }
+    columns = [*tests]
+    if kind == "curves":
+        columns.insert(len(tests) - 1, "kuncheva")
+    axes = panels(ax, len(columns), size=(3.6 + 2.6 / len(columns), 3.8))
+    colours = palette(table["selector"].unique())
+    # Intervals stand side by side, each selector a little to the right of the one before.
+    sizes = np.unique(table["n_genes"])
+    room = min(np.diff(np.log(sizes)).min(initial=np.inf), np.log(sizes[-1] / sizes[0]) / 4) or 0.1
+    places = (np.arange(len(colours)) - (len(colours) - 1) / 2) / len(colours)
+    shifts = dict(zip(colours, np.exp(0.4 * room * places), strict=True))
+    for own, column in zip(axes, columns, strict=True):
+        for name, colour in colours.items():
+            rows = table[table["selector"] == name]
+            rows = rows.assign(x=rows["n_genes"] * shifts[name])
+            _curve(own, rows, column, colour)
+            if column in tests:
+                best = rows[rows["recommended"]]
+                own.scatter(best["x"], best[column], s=130, facecolors="none", edgecolors=colour)
+            for control, (style, _) in (
+                _CONTROLS.items() if controls and column not in tests else ()
+            ):
+                lone = "_" if len(rows) == 1 else ""
+                own.plot(rows["x"], rows[control], ls=style, marker=lone, color=colour, lw=1)
+        label = _ACCURACY[measure] if column in tests else _INDEX
         _log_axis(own, table["n_genes"], "Genes in the panel", label)
-    left.set_ylim(min(-0.02, table["kuncheva"].min() - 0.02), 1.02)
-    right.set_ylim(top=1.02)
-    _legend(right, [*right.get_legend_handles_labels()[0], *keys])
+        own.set_xlim(sizes[0] * np.exp(-room / 2), sizes[-1] * np.exp(room / 2))
+        if column in tests:
+            guess = 0.5 if measure == "auc" else result["chance"]
+            if controls:
+                own.axhline(guess, color="0.4", ls="-.", lw=1)
+            lowest = table[[f"{test}_low" for test in tests]].min(axis=None)
+            own.set_ylim(np.fmin(lowest, guess if controls else 1) - 0.03, 1.02)
+            own.set_title(tests[column] if len(tests) > 1 else "")
+        else:
+            own.set_ylim(min(-0.02, table["kuncheva"].min() - 0.02), 1.02)
+
+    keys = [_key(literal(name), color=c, lw=2, marker="o", ms=4) for name, c in colours.items()]
+    if table["recommended"].any():
+        keys.append(_key("recommended", ls="", marker="o", ms=10, mfc="none"))
+    lines = [*(_CONTROLS.values() if kind == "curves" else ()), ("-.", "guessing")]
+    _legend(axes[-1], keys + [_key(label, ls=style) for style, label in lines if controls])
     return finish(axes, show)
 
 
+@shared_arguments
+def stability_confusion(
+    adata: AnnData,
+    *,
+    selector: str | None = None,
+    n_genes: int | None = None,
+    key: str = "stability",
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+) -> list[Axes] | Axes | None:
+    """Draw what the left-out samples of each class were called.
+
+    Parameters
+    ----------
+    adata
+        An object on which :func:`~genesieve.tl.stability` has run on classes.
+    selector
+        Whose panels; by default those of the selector with the highest BCR.
+    n_genes
+        Of which size; by default the recommended one, or else the largest.
+
+    Returns
+    -------
+    The Axes, unless the figure is shown. With batches a list of two, the new batch first.
+    """
+    recall, summary = get.stability_recall_df(adata, key=key), get.stability_df(adata, key=key)
+    suffixes = [suffix for suffix in _TESTS if f"recall{suffix}" in recall]
+    if selector is None:
+        fitting = summary[summary["n_genes"] == n_genes]
+        fitting = fitting if len(fitting) else summary
+        selector = fitting.at[fitting[f"bcr{suffixes[0]}"].idxmax(), "selector"]
+    own = summary[
+        summary["selector"]
+        == _arguments.choice("selector", selector, [*summary["selector"].unique()])
+    ]
+    if n_genes is None:
+        n_genes = own.sort_values(["recommended", "n_genes"])["n_genes"].iloc[-1]
+    _require_measured("n_genes", [n_genes], own["n_genes"].tolist())
+    recall, wrong = (
+        rows[(rows["selector"] == selector) & (rows["n_genes"] == n_genes)]
+        for rows in (recall, get.stability_confusion_df(adata, key=key))
+    )
+    names = pd.Index(recall["group"].tolist())
+    side = float(np.clip(2.2 + 0.3 * len(names), 3.6, 14))
+    axes = panels(ax, len(suffixes), size=(side + 0.8, side))
+    for axis, suffix in zip(axes, suffixes, strict=True):
+        shares = np.diag(recall[f"recall{suffix}"])
+        cells = names.get_indexer(wrong["group"]), names.get_indexer(wrong["predicted"])
+        shares[cells] = wrong[f"share{suffix}"]
+        _confusion(axis, shares, names)
+        where = f"\n{_TESTS[suffix]}" if len(suffixes) > 1 else ""
+        axis.set_title(f"{literal(selector)}, {n_genes} genes{where}")
+    return finish(axes if len(axes) > 1 else axes[0], show)
+
+
+@shared_arguments
 def stability_bootstraps(
     adata: AnnData,
     *,
@@ -104,14 +186,8 @@ def stability_bootstraps(
     ----------
     adata
         An object on which :func:`~genesieve.tl.stability` has run with an ensemble selector.
-    key
-        Where its result is stored.
     sizes
         The panel sizes to draw; by default all.
-    ax
-        Axes to draw on.
-    show
-        Show the figure; `None` follows `scanpy.settings.autoshow`.
 
     Returns
     -------
@@ -120,8 +196,7 @@ def stability_bootstraps(
     table = get.stability_bootstraps_df(adata, key=key)
     measured = table["n_genes"].unique().tolist()
     wanted = measured if sizes is None else list(sizes)
-    if not wanted or not set(wanted) <= set(measured):
-        raise ValueError(f"sizes must be among those that were measured: {listing(measured, 12)}.")
+    _require_measured("sizes", wanted, measured)
     colours, names = palette(map(str, wanted)), table["selector"].unique()
     styles = dict(zip(names, np.resize(["-", "--", ":"], len(names)), strict=True))
     (ax,) = panels(ax, size=(6.4, 3.8))
@@ -136,13 +211,35 @@ def stability_bootstraps(
     return finish(ax, show)
 
 
-def _curve(ax: Axes, rows: pd.DataFrame, measure: str, colour: Any, name: str) -> None:
-    sizes, low, high = rows["n_genes"], rows[f"{measure}_low"], rows[f"{measure}_high"]
-    ax.plot(sizes, rows[measure], "o-", ms=4, lw=2, color=colour, label=literal(name))
-    if len(rows) > 1:
-        ax.fill_between(sizes, low, high, color=colour, alpha=0.1, lw=0)
-    else:
-        ax.vlines(sizes, low, high, color=colour, alpha=0.4)
+def _require_measured(argument: str, wanted: list[Any], measured: list[int]) -> None:
+    if not wanted or not set(wanted) <= set(measured):
+        raise InputError(
+            f"{arg(argument)} must be among those that were measured: {listing(measured, 12)}."
+        )
+
+
+def _curve(ax: Axes, rows: pd.DataFrame, measure: str, colour: Any) -> None:
+    ax.plot(rows["x"], rows[measure], "o-", ms=4, lw=2, color=colour)
+    ax.vlines(rows["x"], rows[f"{measure}_low"], rows[f"{measure}_high"], color=colour, lw=1)
+
+
+def _confusion(ax: Axes, shares: Any, names: pd.Index) -> None:
+    shares[np.isnan(shares.diagonal())] = np.nan
+    image = ax.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100)
+    ax.figure.colorbar(image, ax=ax, shrink=0.6, label="% of the true class")
+    size = min(10, 500 / len(names))
+    ax.set_xticks(range(len(names)), map(literal, names), rotation=90, size=size)
+    ax.set_yticks(range(len(names)), map(literal, names), size=size)
+    ax.set(xlabel="Predicted", ylabel="True class")
+    for true, called in np.argwhere(shares >= 0.005) if len(names) <= 40 else ():
+        share = shares[true, called]
+        style = {
+            "ha": "center",
+            "va": "center",
+            "size": 8,
+            "c": "white" if share > 0.6 else "black",
+        }
+        ax.text(called, true, f"{100 * share:.0f}", **style)
 
 
 def _distribution(pairs: pd.DataFrame, ax: Axes) -> Axes:

@@ -1,6 +1,7 @@
 """Measure how panels would hold up on other samples."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,26 +10,46 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _anndata, _arguments
-from genesieve._anndata import ColumnKey, Groups
+from genesieve._anndata import ColumnKey, Covariates, Groups, NamedDesign, Names
+from genesieve._anndata.included import Genes, as_genes, locate_included
+from genesieve._anndata.selectors import Selectors, read_selectors, with_stored_limits
 from genesieve._core import parallel
-from genesieve._core.rfe.panel import warn_unconverged
-from genesieve._core.rfe.settings import Settings
-from genesieve._core.stability.assessment import Assessment, load_pool
-from genesieve._core.stability.selectors import BUILT_IN, EnsembleSelector, Selector, custom
-from genesieve._core.stability.trials import Experiment
+from genesieve._core.panel_design import require_within_limits
+from genesieve._core.rfe.options import RfeOptions
+from genesieve._core.rfe.selection import warn_unconverged
+from genesieve._core.rfe.training import require_few_classes
+from genesieve._core.stability.assessment import Assessment
+from genesieve._core.stability.experiment import Experiment
+from genesieve._core.stability.selectors import (
+    AssaySelector,
+    EnsembleSelector,
+    GeneList,
+    Request,
+    Selector,
+    uses_svms,
+)
 from genesieve._core.types import Seed
-from genesieve._messages import log
+from genesieve._docs import shared_arguments
+from genesieve._messages import InputError, arg, listing, log, warn
+
+_SIZES = (5, 10, 20, 50, 100)
+_FEWEST = 3  # samples, and donors, of a class: two to train on and one to test
 
 
+@shared_arguments
 def stability(
     adata: AnnData,
     groupby: str,
     *,
-    selectors: Iterable[str] | Mapping[str, Any] = ("t_test", "rfe", "ensemble_rfe"),
-    sizes: Iterable[int] | int = (5, 10, 20, 50, 100),
-    n_subsamples: int = 50,
+    selectors: Selectors = ("t_test", "pam", "rfe", "ensemble_rfe"),
+    sizes: Iterable[int] | int | None = None,
+    include: Genes = None,
+    n_subsamples: int | None = None,
     train_size: float = 0.9,
+    event: str | None = None,
     sample_key: ColumnKey = None,
+    batch_key: ColumnKey = None,
+    covariates: Covariates = None,
     groups: Groups = None,
     reference: Any = None,
     n_bootstraps: int = 40,
@@ -46,12 +67,12 @@ def stability(
     progress: bool | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Compare selectors by how stable their panels are, and how well those classify new samples.
+    """Compare selectors by how stable their panels are, and how well those predict new samples.
 
-    Every selector chooses panels on the same class-stratified subsamples. A class-balanced linear
-    SVM on each panel is then tested on the samples left out. Scaling, selection and training see
-    the subsample only. Two controls show what the figures are worth: the same procedure with
-    shuffled labels, and panels chosen on disjoint halves.
+    Every selector chooses panels on the same subsamples. The model that
+    :func:`~genesieve.tl.predict` would apply is trained on each, and tested on the samples left
+    out. Adjustment, selection and training see the subsample only. Two controls show what the
+    figures are worth: the same with shuffled labels, and panels chosen on disjoint halves.
 
     Parameters
     ----------
@@ -59,65 +80,71 @@ def stability(
         Samples or cells by genes, normalised: dense, sparse, backed or Dask. Above 5,000 rows,
         the common classes are first thinned at random.
     groupby
-        Column of `adata.obs` with the classes.
+        Column of `adata.obs` with the classes, a number, or with `event` a survival time.
     selectors
-        Any of ``"t_test"``, ``"rfe"`` (plain SVM-RFE with ``C=1``), ``"ensemble_rfe"``,
-        ``"ensemble_rfe_weighted"`` and ``"random"``. Or a dict from your own names to such a name,
-        a scikit-learn selector, or a function ``(X, y) -> scores``, where higher is better. `X` is
-        unscaled, dense or CSR, with the genes of `mask_var`; `y` numbers the sorted labels from 0.
+        Any of ``"t_test"``, ``"moderated_t"``, ``"pam"``, ``"rfe"`` (plain SVM-RFE with ``C=1``),
+        ``"ensemble_rfe"``, ``"ensemble_rfe_weighted"``, ``"design_panel"`` and ``"random"``, or a
+        list of genes, which is tested whole. Or a dict from your own names to any of these, a
+        scikit-learn selector, or a function ``(X, y) -> scores``, where higher is better. `X` is
+        adjusted but unscaled, dense or CSR, with the genes of `mask_var`. `y` numbers the sorted
+        labels from 0, or is the number, or for survival the martingale residual.
+
+        With ``"design_panel"`` or a list, classes under 3 samples or donors are left out and
+        named. ``"design_panel"`` keeps the expression limits, `weights` and `prefer_on_off` of
+        `.uns["design_panel"]`, if that is for the same `groupby`.
     sizes
-        The panel sizes to try.
+        The panel sizes to try. By default 5, 10, 20, 50 and 100 as far as they are possible, and
+        the sizes of any lists.
+    include
+        Genes that are on every panel, and added to every list. They count towards `sizes`.
     n_subsamples
-        How many subsamples to draw. The controls take at most about as long again.
+        How many subsamples to draw. By default 50, falling to 10 from 1,334 rows on, where it is
+        enough to test each row once. The controls take at most about as long again.
     train_size
         The share of each class, or of its donors, in a subsample.
-    sample_key
-        Column of `adata.obs` with the donors, which are then never split. Without it, a column
-        that looks like one is an error; `False` declares the rows independent.
+    event
+        Column of `adata.obs` that is 1 where the event occurred and 0 where the time is censored.
+    batch_key
+        Column of `adata.obs` with the cohort, site or technology. Its effect is removed and earns
+        no accuracy, and each batch is also left out whole. `None` stops at a column that would
+        explain the leading genes; `False` declares that there is none.
     groups, reference
         The classes to compare, as in :func:`~genesieve.tl.ensemble_rfe`.
     n_bootstraps, step, C, class_weight, scale
         The settings of the two ensemble selectors, as in :func:`~genesieve.tl.ensemble_rfe`.
-    layer
-        Layer to read instead of `adata.X`.
+        Unless `C` is a number, outlying samples are named and left out for every selector.
     mask_var
         The genes to choose from. A mask that was made with the labels spoils the estimate.
-    gene_symbols
-        Column of `adata.var` with the names to report.
-    check_counts
-        Refuse values that look like raw counts.
-    key_added
-        Name under which the result is stored.
-    rng
-        Seed or generator for the subsamples.
-    n_jobs
-        Number of threads; `None` uses every core.
-    progress
-        Show progress bars; `None` does so on a terminal or in a notebook.
-    copy
-        Return a modified copy and leave `adata` as it is.
 
     Returns
     -------
     The copy if `copy=True`, otherwise `None`. Sets:
 
-    `.uns[key_added]["summary"]`, `.uns[key_added]["bootstraps"]`
-        The tables of :func:`~genesieve.get.stability_df` and
-        :func:`~genesieve.get.stability_bootstraps_df`.
-    `.uns[key_added]["panels"]`, `.uns[key_added]["genes"]`
+    `.uns[key_added]["summary"]`, and `"batches"`, `"recall"`, `"confusion"` and `"bootstraps"`
+        The tables of :func:`~genesieve.get.stability_df` and the like, where they apply.
+    `.uns[key_added]["panels"]`, `.uns[key_added]["genes"]`, `.uns[key_added]["lists"]`
         Selectors by subsamples by the panels of all sizes, end to end, as positions in `genes`.
-    `.uns[key_added]["n_candidates"]`, `.uns[key_added]["params"]`
-        The number of genes that could be chosen, and the settings of this run.
+        Given lists are not among them, but in a table of their own.
+    `.uns[key_added]["chance"]`, `.uns[key_added]["n_candidates"]`
+        The accuracy that takes no gene, and the number of genes that could be chosen.
+    `.uns[key_added]["too_small"]`, `.uns[key_added]["outliers"]`, `.uns[key_added]["params"]`
+        The classes and the samples that were left out, and the settings of this run.
     """
     slots = _anndata.Slots(adata, key_added, "stability", copy)
-    chosen, sizes = _read_selectors(selectors), _read_sizes(sizes)
-    n_subsamples = _arguments.integer("n_subsamples", n_subsamples, at_least=2)
+    # Constant genes stay, so that the user's own selectors find the columns they expect.
+    columns = np.flatnonzero(_anndata.read_mask(adata, "var", mask_var))
+    included = as_genes(include)
+    fixed = locate_included(adata, included, gene_symbols, columns)
+    chosen = read_selectors(adata, selectors, gene_symbols, columns, fixed)
+    if n_subsamples is not None:
+        n_subsamples = _arguments.integer("n_subsamples", n_subsamples, at_least=2)
     train_size = _arguments.number("train_size", train_size, above=0, below=1)
     aggregation = "weighted" if EnsembleSelector(weighted=True) in chosen.values() else "linear"
-    settings = Settings.checked(n_bootstraps, step, aggregation, C, class_weight, scale)
-    design = _anndata.read_design(
-        adata, groupby, groups=groups, reference=reference, sample_key=sample_key, fewest=3
-    )
+    options = RfeOptions.checked(n_bootstraps, step, aggregation, C, class_weight, scale)
+    outcome = {"groupby": groupby, "groups": groups, "reference": reference, "event": event}
+    study = {"sample_key": sample_key, "batch_key": batch_key, "covariates": covariates}
+    design = _read_design(adata, outcome | study, chosen.values())
+    chosen = with_stored_limits(adata, chosen, design)
     generator = np.random.default_rng(rng)
 
     with parallel.session(n_jobs, progress):
@@ -128,44 +155,35 @@ def stability(
             mask_var=mask_var,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
+            drop_outliers=options.automatic,
             strict=True,
         )
-        n_candidates = expression.matrix.shape[1]
-        names = expression.result_names(np.arange(n_candidates))
-        if sizes[-1] >= n_candidates:
-            raise ValueError(
-                f"sizes asks for {sizes[-1]:,} genes, but only {n_candidates:,} are within "
-                "mask_var and not constant, and a panel must leave some out. Lower sizes."
-            )
-        # Constant genes stay, so that the user's own selectors find the columns they expect.
-        wanted = np.flatnonzero(_anndata.read_mask(adata, "var", mask_var))
-        matrix = _anndata.read_matrix(adata, layer).select(design.rows, wanted)
-        block, pool = load_pool(matrix, design, generator)
-        experiment = Experiment(block, pool, design.reference, chosen, settings, sizes, train_size)
+        design, usable = expression.design, expression.matrix.columns
+        expression.result_names(np.arange(len(usable)))  # refuses ambiguous names before the work
+        n_usable = len(np.union1d(usable, columns[fixed]))
+        sizes = _read_sizes(sizes, list(chosen.values()), len(fixed), n_usable)
+        _require_feasible(chosen.values(), design, sizes)
+        request = Request(sizes, fixed, options, design.reference)
+        matrix = _anndata.read_matrix(adata, layer).select(design.rows, columns)
+        experiment = Experiment.of(matrix, design, chosen, request, generator)
+        n_subsamples = n_subsamples or experiment.enough_subsamples(train_size)
         log(f"Testing {len(chosen)} selectors on {n_subsamples} subsamples, and two controls")
-        assessment = Assessment.run(experiment, n_candidates, n_subsamples, generator)
+        trials = experiment.plan(n_subsamples, train_size, generator)
+        assessment = Assessment.run(experiment, n_usable, trials)
     if not assessment.converged:
         warn_unconverged()
-
-    panels = np.array([assessment.panels(name) for name in chosen])
-    used, places = np.unique(panels, return_inverse=True)
-    growth = [row for name in chosen for row in assessment.growth(name)]
-    uns = {
-        "summary": pd.DataFrame(row for name in chosen for row in assessment.summary(name)),
-        "panels": places.reshape(panels.shape).astype(np.int32),
-        "genes": names[expression.matrix.columns.searchsorted(wanted[used])],
-        "n_candidates": n_candidates,
-        "n_classes": pool.n_classes,
-    }
-    if growth:
-        columns = ["selector", "n_genes", "n_bootstraps", "kuncheva"]
-        uns["bootstraps"] = pd.DataFrame(growth, columns=columns)
+    if design.n_batches > 1 and len(assessment.tests) < 2:
+        warn(
+            f"No batch of {arg('batch_key', batch_key)} could be left out, as the others would "
+            "not differ in the outcome. The figures say nothing of a new batch."
+        )
     return slots.write(
-        uns=uns,
+        uns=_record(assessment, design, expression.all_names[columns]),
         design=design,
         params={
             "selectors": list(chosen),
             "sizes": sizes,
+            "include": included or None,
             "n_subsamples": n_subsamples,
             "train_size": train_size,
             "n_bootstraps": n_bootstraps,
@@ -181,26 +199,92 @@ def stability(
     )
 
 
-def _read_selectors(selectors: Iterable[str] | Mapping[str, Any]) -> dict[str, Selector]:
-    if not isinstance(selectors, Mapping):
-        several = isinstance(selectors, Iterable) and not isinstance(selectors, str)
-        names: list[Any] = list(selectors) if several else [selectors]
-        if not all(isinstance(name, str) for name in names):
-            raise TypeError("Give your own selectors a name: selectors={'mine': selector}.")
-        selectors = {name: name for name in names}
-    if not selectors:
-        raise ValueError("selectors is empty. Name at least one, such as 'ensemble_rfe'.")
-    return {
-        str(name): BUILT_IN[_arguments.choice("selectors", given, BUILT_IN)]
-        if isinstance(given, str)
-        else custom(name, given)
-        for name, given in selectors.items()
-    }
+def _read_design(
+    adata: AnnData, arguments: Mapping[str, Any], selectors: Iterable[Selector]
+) -> NamedDesign:
+    """Read the design. A reference for an assay always has rare types, which are left out."""
+    kinds = set(map(type, selectors))
+    read = partial(_anndata.read_design, adata, **arguments, numbers=AssaySelector not in kinds)
+    if not kinds & {AssaySelector, GeneList}:
+        return read(fewest=_FEWEST)
+    design = read(drop_small=_FEWEST)
+    enough = design.donor_counts >= _FEWEST
+    if not design.labels or enough.sum() < 2:
+        return read(fewest=_FEWEST, drop_small=_FEWEST)
+    if not enough.all():
+        rows = design.rows.copy()
+        rows[rows] = enough[design.classes]
+        design = read(rows=rows, drop_small=_FEWEST)
+    if design.too_small:
+        warn(
+            f"Classes with fewer than {_FEWEST} samples or donors cannot be tested, and are left "
+            f"out: {listing(design.too_small, 20)}."
+        )
+    return design
 
 
-def _read_sizes(sizes: Iterable[int] | int) -> tuple[int, ...]:
+def _read_sizes(
+    sizes: Iterable[int] | int | None, selectors: list[Selector], n_fixed: int, n_genes: int
+) -> tuple[int, ...]:
+    lists = [len(selector.genes) for selector in selectors if isinstance(selector, GeneList)]
+    if len(lists) == len(selectors):
+        return tuple(sorted(set(lists)))
+    if sizes is None:
+        sizes = [n for n in (*_SIZES, *lists) if n_fixed <= n < n_genes] or [n_fixed or 1]
     given = sizes if isinstance(sizes, Iterable) else [sizes]
-    checked = {_arguments.integer("sizes", size, at_least=1) for size in given}
+    checked = sorted({_arguments.integer("sizes", size, at_least=1) for size in given})
     if not checked:
-        raise ValueError("sizes is empty. Give at least one panel size, such as sizes=[20].")
-    return tuple(sorted(checked))
+        raise InputError(f"{arg('sizes')} is empty.", "Give at least one panel size, such as 20.")
+    if checked[-1] >= n_genes:
+        raise InputError(
+            f"{arg('sizes')} asks for {checked[-1]:,} genes, but only {n_genes:,} are in use and "
+            "not constant, and a panel must leave some out.",
+            f"Lower {arg('sizes')}.",
+        )
+    if checked[0] < n_fixed:
+        raise InputError(
+            f"{arg('include')} names {n_fixed:,} genes, which do not fit a panel of {checked[0]}.",
+            f"Raise {arg('sizes')}, or include fewer.",
+        )
+    return tuple(checked)
+
+
+def _require_feasible(
+    selectors: Iterable[Selector], design: NamedDesign, sizes: tuple[int, ...]
+) -> None:
+    for selector in selectors:
+        if isinstance(selector, AssaySelector):
+            if design.outcome != "classes":
+                raise InputError(
+                    f"'design_panel' separates classes, but {arg('event')} makes the outcome a "
+                    "survival time.",
+                    "Use 'ensemble_rfe'.",
+                )
+            require_within_limits(design.n_classes, sizes[-1], "sizes")
+        elif uses_svms(selector):
+            require_few_classes(design.n_classes)
+
+
+def _record(assessment: Assessment, design: NamedDesign, names: Names) -> dict[str, Any]:
+    selectors = assessment.experiment.selectors
+    lists = {name: own.genes for name, own in selectors.items() if isinstance(own, GeneList)}
+    panels = np.array([assessment.panels(name) for name in selectors if name not in lists], int)
+    used, places = np.unique(panels, return_inverse=True)
+    tables = {
+        "summary": assessment.summary(),
+        "batches": assessment.by_batch(design.batch_names),
+        "recall": assessment.recalls(design.names),
+        "confusion": assessment.confusions(design.names),
+        "bootstraps": assessment.growth(),
+        "lists": ({"selector": name, "gene": g} for name in lists for g in names[lists[name]]),
+    }
+    record = {name: table for name, rows in tables.items() if len(table := pd.DataFrame(rows))}
+    if used.size:
+        record |= {"panels": places.reshape(panels.shape).astype(np.int32), "genes": names[used]}
+    if design.too_small:
+        record["too_small"] = np.array(list(design.too_small), dtype=object)
+    return record | {
+        "n_candidates": assessment.n_genes,
+        "n_classes": design.n_classes,
+        "chance": assessment.chance,
+    }

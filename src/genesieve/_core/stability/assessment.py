@@ -1,105 +1,238 @@
-"""Run all trials, and sum them up for each selector and panel size."""
+"""Sum the trials up for each selector and panel size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from genesieve._core import parallel
-from genesieve._core.design import Design
-from genesieve._core.matrix import Block, Matrix
-from genesieve._core.resampling import thin
+from genesieve._core.model import metrics
 from genesieve._core.stability import statistics
-from genesieve._core.stability.trials import Experiment, Kind, Outcome, Trial
-from genesieve._core.types import Ints
+from genesieve._core.stability.experiment import Experiment, Kind, Tested, Trial
+from genesieve._core.stability.selectors import GeneList
+from genesieve._core.types import Floats, Ints
 
-_MOST_ROWS = 5000
-
-
-def load_pool(matrix: Matrix, design: Design, rng: np.random.Generator) -> tuple[Block, Design]:
-    """Read the rows that the trials share. In an atlas, thin the common classes at random."""
-    rows = np.arange(matrix.shape[0])
-    if len(rows) > _MOST_ROWS:
-        rows = thin(design, rows, max(200, _MOST_ROWS // design.n_classes), rng)
-    return matrix.select(rows).load(), design.select(rows)
+Row: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """The outcomes of an experiment, by kind of trial."""
+    """All trials of an experiment, with what each selector gave. Tables are yielded by rows."""
 
     experiment: Experiment
     n_genes: int
     """How many genes could have been chosen."""
-    outcomes: dict[Kind, list[Outcome]]
+    trials: list[Trial]
+    results: list[dict[str, Tested]]
+    converged: bool
+    """Whether every elimination on the true outcome did."""
 
     @classmethod
-    def run(
-        cls, experiment: Experiment, n_genes: int, n_subsamples: int, rng: np.random.Generator
-    ) -> "Assessment":
-        """Run the subsamples, and up to half as many trials of each control."""
-        # The more independent samples a trial has, the fewer trials it takes to settle a control.
-        pairs = max(2, min(-(-n_subsamples // 4), 2000 // experiment.design.n_donors))
-        seeds = iter(rng.integers(2**63, size=n_subsamples + 2 * pairs).tolist())
-        trials = [Trial("subsample", next(seeds)) for _ in range(n_subsamples)]
-        outcomes: dict[Kind, list[Outcome]] = {"subsample": [], "shuffled": [], "halves": []}
-        for control in list(outcomes)[1:]:
-            for _, seed in zip(range(pairs), seeds, strict=False):
-                trials += [Trial(control, seed, 0), Trial(control, seed, 1)]
-        results = parallel.resample(Experiment.run, experiment, trials, "Subsamples")
-        for trial, outcome in zip(trials, results, strict=True):
-            outcomes[trial.kind].append(outcome)
-        return cls(experiment, n_genes, outcomes)
+    def run(cls, experiment: Experiment, n_genes: int, trials: list[Trial]) -> "Assessment":
+        """Run the trials. Call it inside `parallel.session`."""
+        done = list(parallel.resample(Experiment.run, experiment, trials, "Subsamples"))
+        real = (ok for (_, ok), trial in zip(done, trials, strict=True) if trial.kind != "shuffled")
+        return cls(experiment, n_genes, trials, [results for results, _ in done], all(real))
+
+    @cached_property
+    def tests(self) -> list["_Test"]:
+        """The tests of accuracy, the hardest first."""
+        kinds: tuple[Kind, ...] = ("new_batch", "subsample")
+        return [test for kind in kinds if (test := self._test(kind)).trials]
+
+    @cached_property
+    def chance(self) -> float:
+        """The BCR or the concordance that takes no gene."""
+        design, sets = self.experiment.design, self.experiment.sets
+        return statistics.best_guess(design, sets) if design.values is None else 0.5
+
+    def panels(self, name: str) -> Ints:
+        """Stack one selector's panels: a row per subsample, with all sizes end to end."""
+        return np.array([np.concatenate(own[name].panels) for own in self.tests[-1].results])
+
+    def summary(self) -> Iterator[Row]:
+        """Describe each selector at each size."""
+        null, halves = self._test("shuffled"), self._test("halves")
+        *across, within = self.tests
+        main = within.measures[0]
+        for name, selector in self.experiment.selectors.items():
+            rows, n_fixed = [], len(self.experiment.request.include)
+            for k, size in enumerate(self._sizes(name)):
+                fixed = size if isinstance(selector, GeneList) else n_fixed
+                index = statistics.Kuncheva(size, fixed, self.n_genes)
+                row = {"selector": name, "n_genes": size}
+                for test in across:
+                    row |= test.accuracy(name, k)
+                row |= _named("kuncheva", index.interval(within.panels(name, k)))
+                row |= within.accuracy(name, k)
+                row["kuncheva_shuffled"] = index.in_pairs(null.panels(name, k))
+                row["kuncheva_halves"] = index.in_pairs(halves.panels(name, k))
+                row[f"{main}_shuffled"] = null.rates(main, name, k).mean()
+                rows.append(row)
+            bounds = [f"{main}{test.suffix}_low" for test in self.tests]
+            useful = [k for k, row in enumerate(rows) if all(row[b] > self.chance for b in bounds)]
+            best = self.tests[0].smallest_as_good(name, useful) if useful else None
+            yield from (row | {"recommended": k == best} for k, row in enumerate(rows))
+
+    def growth(self) -> Iterator[Row]:
+        """Give each ensemble's Kuncheva index with fewer members."""
+        results, n_fixed = self.tests[-1].results, len(self.experiment.request.include)
+        for name, k, labels in self._each_panel():
+            index = statistics.Kuncheva(labels["n_genes"], n_fixed, self.n_genes)
+            for step, count in enumerate(self.experiment.member_counts):
+                if results[0][name].growth:
+                    panels = np.array([own[name].growth[step][k] for own in results])
+                    yield labels | {"n_bootstraps": count, "kuncheva": index.each(panels).mean()}
+
+    def by_batch(self, names: Sequence[str]) -> Iterator[Row]:
+        """Give the accuracy in each batch, or group of batches, that was left out."""
+        batches = self.experiment.design.batches
+        if batches is None or len(self.tests) < 2:
+            return
+        test = self.tests[0]
+        for name, k, labels in self._each_panel():
+            sums = {measure: test.sums(measure, name, k) for measure in test.measures}
+            for t, trial in enumerate(test.trials):
+                batch = ", ".join(names[code] for code in np.unique(batches[trial.test]))
+                rates = {measure: statistics.pooled(s[[t]]).mean() for measure, s in sums.items()}
+                yield labels | {"batch": batch, "n": len(trial.test)} | rates
+
+    def recalls(self, names: Sequence[str]) -> Iterator[Row]:
+        """Give each class its recall, and the class that it is most often taken for."""
+        *across, within = self.tests
+        for name, k, labels in self._each_panel() if names else ():
+            rates = statistics.pooled(within.sums("bcr", name, k), by_part=True)
+            shares = [test.confusion(name, k) for test in self.tests]
+            wrong = np.nan_to_num(shares[0]) + 1e-9 * np.nan_to_num(shares[-1])
+            np.fill_diagonal(wrong, 0)
+            for c, count in enumerate(self.experiment.design.counts):
+                row = labels | {"group": names[c], "n": count}
+                row |= {f"recall{test.suffix}": shares[0][c, c] for test in across}
+                row |= _named("recall", within.interval(rates[:, c], within.worth[c]))
+                yield row | {"confused_with": names[wrong[c].argmax()] if wrong[c].any() else ""}
+
+    def confusions(self, names: Sequence[str]) -> Iterator[Row]:
+        """List the pairs of classes that were ever confused, the worst first."""
+        for name, k, labels in self._each_panel() if names else ():
+            shares = {f"share{test.suffix}": test.confusion(name, k) for test in self.tests}
+            stacked = np.nan_to_num(list(shares.values())) * ~np.eye(len(names), dtype=bool)
+            true, called = stacked.any(axis=0).nonzero()
+            for at in np.lexsort(-stacked[::-1, true, called]):
+                pair = {"group": names[true[at]], "predicted": names[called[at]]}
+                yield (
+                    labels | pair | {key: own[true[at], called[at]] for key, own in shares.items()}
+                )
+
+    def _sizes(self, name: str) -> list[int]:
+        return [len(panel) for panel in self.results[0][name].panels]
+
+    def _each_panel(self) -> Iterator[tuple[str, int, Row]]:
+        for name in self.experiment.selectors:
+            for k, size in enumerate(self._sizes(name)):
+                yield name, k, {"selector": name, "n_genes": size}
+
+    def _test(self, kind: Kind) -> "_Test":
+        own = [t for t, trial in enumerate(self.trials) if trial.kind == kind]
+        trials, results = [self.trials[t] for t in own], [self.results[t] for t in own]
+        return _Test(self.experiment, kind == "new_batch", trials, results)
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """The trials of one kind. Methods take a selector's name and the place of a size."""
+
+    experiment: Experiment
+    by_batch: bool
+    """Whether each trial is a batch, which then counts as much as any other."""
+    trials: list[Trial]
+    results: list[dict[str, Tested]]
 
     @property
-    def converged(self) -> bool:
-        """Whether every elimination on the true labels did."""
-        return all(outcome.converged for outcome in self.outcomes["subsample"])
+    def suffix(self) -> str:
+        return "_new_batch" if self.by_batch else ""
 
-    def panels(self, name: str, kind: Kind = "subsample") -> Ints:
-        """Stack one selector's panels: a row per trial."""
-        return np.array([outcome.panels[name] for outcome in self.outcomes[kind]])
+    @property
+    def measures(self) -> list[str]:
+        return ["bcr", "auc"] if self.experiment.design.values is None else ["concordance"]
 
-    def summary(self, name: str) -> Iterator[dict[str, Any]]:
-        """Describe one selector at each size."""
-        sizes, donors = self.experiment.sizes, self.experiment.design.donor_counts
-        share = float(np.mean([outcome.test_share for outcome in self.outcomes["subsample"]]))
-        real, null = (
-            np.array([outcome.accuracy[name] for outcome in self.outcomes[kind]])
-            for kind in list(self.outcomes)[:2]
+    def panels(self, name: str, k: int) -> Ints:
+        return np.array([own[name].panels[k] for own in self.results])
+
+    def sums(self, measure: str, name: str, k: int) -> Floats:
+        """Return trials x classes x the weight of the rows, or pairs, that are (right, tested)."""
+        if measure == "bcr":
+            cells, truth, weights = self._rows
+            shape = (len(self.trials), self.experiment.design.n_classes)
+            both = (weights * (self._calls(name, k) == truth), weights)
+            return np.dstack([np.bincount(cells, w, np.prod(shape)).reshape(shape) for w in both])
+        pairs = np.array([own[name].pairs[k] for own in self.results])
+        return pairs / np.where(pairs[..., 1:] > 0, pairs[..., 1:], 1) if self.by_batch else pairs
+
+    def rates(self, measure: str, name: str, k: int) -> Floats:
+        return statistics.pooled(self.sums(measure, name, k))
+
+    def accuracy(self, name: str, k: int) -> Row:
+        worth = self.worth[self.worth > 0]
+        worth, row = len(worth) ** 2 / (1 / worth).sum(), {}
+        for measure in self.measures:
+            row |= _named(measure + self.suffix, self.interval(self.rates(measure, name, k), worth))
+        return row
+
+    def interval(self, rates: Floats, worth: float) -> tuple[float, float, float]:
+        return statistics.rate_interval(rates, self._overlap, worth)
+
+    def smallest_as_good(self, name: str, places: list[int]) -> int:
+        rates = np.column_stack([self.rates(self.measures[0], name, k) for k in places])
+        return places[statistics.smallest_as_good(rates, self._overlap)]
+
+    @np.errstate(invalid="ignore")
+    def confusion(self, name: str, k: int) -> Floats:
+        """Return the share of each class that is called each class; NaN if it was not tested."""
+        _, truth, weights = self._rows
+        n_classes = self.experiment.design.n_classes
+        counts = metrics.confusion(truth, self._calls(name, k), n_classes, weights)
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def worth(self) -> Floats:
+        """For each class, how many independent donors its weighted tests are worth (Kish)."""
+        design, (_, truth, weights) = self.experiment.design, self._rows
+        rows = np.concatenate([trial.test for trial in self.trials])
+        if design.events is not None:
+            weights = weights * design.events[rows]
+        shape = (design.n_donors, design.n_classes)
+        totals = np.bincount(design.units[rows] * shape[1] + truth, weights, np.prod(shape))
+        totals = totals.reshape(shape)
+        worth = totals.sum(axis=0) ** 2 / np.maximum((totals**2).sum(axis=0), 1e-300)
+        # By chance a concordance has the variance 1 / 9n, as a rate of some 2n trials would.
+        return worth if design.values is None else 2 * worth
+
+    @cached_property
+    def _overlap(self) -> float:
+        """The donors of a test set for each one in training; 0 where no two tests overlap."""
+        design = self.experiment.design
+        tested = np.mean([len(np.unique(design.units[trial.test])) for trial in self.trials])
+        return 0.0 if self.by_batch else float(tested / (design.n_donors - tested))
+
+    @cached_property
+    def _rows(self) -> tuple[Ints, Ints, Floats]:
+        """For the test rows, end to end: a code of trial and class, the class, and the weight."""
+        sets, n_classes = self.experiment.sets, self.experiment.design.n_classes
+        truth = np.concatenate([trial.design.classes[trial.test] for trial in self.trials])
+        weights = np.concatenate(
+            [statistics.overlap_weights(trial.design, sets)[trial.test] for trial in self.trials]
         )
-        panels = {
-            kind: statistics.by_size(self.panels(name, kind), sizes) for kind in self.outcomes
-        }
-        enough = statistics.smallest_as_good(real[:, :, 0], share)
-        for k, size in enumerate(sizes):
-            agreements = statistics.agreement(panels["subsample"][k], self.n_genes)
-            yield {
-                "selector": name,
-                "n_genes": size,
-                **_named("kuncheva", statistics.index_interval(agreements)),
-                **_named("bcr", statistics.rate_interval(real[:, k, 0], share, donors)),
-                **_named("auc", statistics.rate_interval(real[:, k, 1], share, donors)),
-                "kuncheva_shuffled": statistics.paired_agreement(
-                    panels["shuffled"][k], self.n_genes
-                ),
-                "kuncheva_halves": statistics.paired_agreement(panels["halves"][k], self.n_genes),
-                "bcr_shuffled": null[:, k, 0].mean(),
-                "recommended": k == enough,
-            }
+        lengths = [len(trial.test) for trial in self.trials]
+        cells = np.repeat(np.arange(len(lengths)), lengths) * n_classes + truth
+        if self.by_batch:
+            weights /= np.maximum(np.bincount(cells, weights), 1e-300)[cells]
+        return cells, truth, weights
 
-    def growth(self, name: str) -> Iterator[tuple[str, int, int, float]]:
-        """Yield an ensemble's name, size, number of members and Kuncheva index; else nothing."""
-        stacked = [o.growth[name] for o in self.outcomes["subsample"] if name in o.growth]
-        if stacked:
-            sizes = self.experiment.sizes
-            for size, panels in zip(
-                sizes, statistics.by_size(np.array(stacked), sizes), strict=True
-            ):
-                for k, count in enumerate(self.experiment.member_counts):
-                    yield name, size, count, statistics.agreement(panels[:, k], self.n_genes).mean()
+    def _calls(self, name: str, k: int) -> Ints:
+        return np.concatenate([own[name].calls[k] for own in self.results])
 
 
-def _named(measure: str, interval: tuple[float, float, float]) -> dict[str, float]:
+def _named(measure: str, interval: tuple[float, float, float]) -> Row:
     return dict(zip((measure, f"{measure}_low", f"{measure}_high"), interval, strict=True))

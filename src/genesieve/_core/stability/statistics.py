@@ -1,88 +1,140 @@
-"""The Kuncheva index, and intervals for means over subsamples that overlap."""
+"""The Kuncheva index, rates that no batch can earn, and intervals over subsamples that overlap."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse, special
 
+from genesieve._core.design import Design
 from genesieve._core.types import Floats, Ints
 
 
-def by_size(panels: Ints, sizes: Sequence[int]) -> list[Ints]:
-    """Cut apart panels of all `sizes` that lie end to end along the last axis."""
-    return np.split(panels, np.cumsum(sizes)[:-1], axis=-1)
+@dataclass(frozen=True)
+class Kuncheva:
+    """The overlap of panels, which are rows of genes: 0 is what chance gives, and 1 is identity.
 
-
-def kuncheva(shared: Floats, size: int, n_genes: int) -> Floats:
-    """Rescale the overlap of two panels: 0 is what chance gives, and 1 is identity."""
-    return (shared * n_genes - size**2) / (size * (n_genes - size))
-
-
-def overlaps(panels: Ints) -> Floats:
-    """Count the genes that each two rows of `panels` share."""
-    count, size = panels.shape
-    chosen = sparse.csr_array((np.ones(panels.size), panels.ravel(), np.arange(count + 1) * size))
-    return (chosen @ chosen.T).toarray()
-
-
-def agreement(panels: Ints, n_genes: int) -> Floats:
-    """Give each row of `panels` its mean Kuncheva index with all the others."""
-    count, size = panels.shape
-    others = np.bincount(panels.ravel())[panels] - 1
-    return kuncheva(others.sum(axis=1) / (count - 1), size, n_genes)
-
-
-def paired_agreement(panels: Ints, n_genes: int) -> float:
-    """Average the Kuncheva index between rows 0 and 1, rows 2 and 3, and so on."""
-    size = panels.shape[1]
-    together = np.sort(panels.reshape(-1, 2 * size), axis=1)
-    shared = (together[:, 1:] == together[:, :-1]).sum(axis=1)
-    return float(kuncheva(shared, size, n_genes).mean())
-
-
-def standard_error(values: Floats, test_share: float) -> float:
-    """Estimate the error of a mean over subsamples (Nadeau and Bengio, 2003).
-
-    More subsamples of the same data do not make it vanish, as they would if they were independent.
+    The `n_fixed` genes that every panel must have are set aside, as they would feign stability.
     """
-    return float(np.sqrt(values.var(ddof=1) * (1 / len(values) + test_share / (1 - test_share))))
+
+    size: int
+    n_fixed: int
+    n_genes: int
+
+    def all_pairs(self, panels: Ints) -> Floats:
+        """Return the index of every two panels."""
+        starts = np.arange(len(panels) + 1) * self.size
+        chosen = sparse.csr_array((np.ones(panels.size), panels.ravel(), starts))
+        return self._rescaled((chosen @ chosen.T).toarray())
+
+    def each(self, panels: Ints) -> Floats:
+        """Give each panel its mean index with all the others."""
+        others = np.bincount(panels.ravel())[panels] - 1
+        return self._rescaled(others.sum(axis=1) / (len(panels) - 1))
+
+    def in_pairs(self, panels: Ints) -> float:
+        """Average the index between panels 0 and 1, panels 2 and 3, and so on."""
+        together = np.sort(panels.reshape(-1, 2 * self.size), axis=1)
+        return float(self._rescaled((together[:, 1:] == together[:, :-1]).sum(axis=1)).mean())
+
+    def interval(self, panels: Ints) -> tuple[float, float, float]:
+        """Return the mean index and its 95% interval."""
+        # 4 / count is the jackknife's share for a mean over pairs. The share that never vanishes
+        # is calibrated: between independent studies the index has about twice the variance that
+        # the panels' own have within one, whatever the size of the subsamples.
+        own, count = self.each(panels), len(panels)
+        error = np.sqrt(own.var(ddof=1) * (2 + 4 / count)) if count > 2 else np.inf
+        reach = special.stdtrit(count - 1, 0.975) * error
+        return own.mean(), max(own.mean() - reach, -1.0), min(own.mean() + reach, 1.0)
+
+    def _rescaled(self, shared: Floats) -> Floats:
+        size, n_genes = self.size - self.n_fixed, self.n_genes - self.n_fixed
+        if not size:
+            return np.ones(shared.shape)
+        return ((shared - self.n_fixed) * n_genes - size**2) / (size * (n_genes - size))
 
 
-def index_interval(agreements: Floats) -> tuple[float, float, float]:
-    """Return the mean Kuncheva index and its 95% interval."""
-    # 4 / count is the jackknife's share for a mean over pairs. The share that never vanishes is
-    # calibrated: between independent studies the index has about twice the variance that the
-    # agreements have within one, whatever the size of the subsamples.
-    count, mean = len(agreements), agreements.mean()
-    error = np.sqrt(agreements.var(ddof=1) * (2 + 4 / count)) if count > 2 else np.inf
-    reach = special.stdtrit(count - 1, 0.975) * error
-    return mean, max(mean - reach, -1.0), min(mean + reach, 1.0)
+def overlap_weights(design: Design, sets: Ints) -> Floats:
+    """Weigh the rows so that every class is spread over the `sets` alike (Li and Li, 2019).
+
+    A rule that reads only the set is then no better than guessing. A set counts by the harmonic
+    mean of its classes' sizes, and not at all if it has one class. Each class averages 1.
+    """
+    if design.values is not None or not sets.any():
+        return np.ones(len(design))
+    counts = _by_set_and_class(design, sets, None)
+    inverse = np.divide(1, counts, out=np.zeros(counts.shape), where=counts > 0)
+    mixed = np.count_nonzero(counts, axis=1) > 1
+    weights = (inverse * (mixed / inverse.sum(axis=1))[:, None])[sets, design.classes]
+    means = np.bincount(design.classes, weights) / design.counts
+    return weights / np.where(means > 0, means, 1)[design.classes]
 
 
-def rate_interval(rates: Floats, test_share: float, donors: Ints) -> tuple[float, float, float]:
-    """Return a mean BCR or AUC and its 95% interval, given the `donors` of each class.
+def best_guess(design: Design, sets: Ints) -> float:
+    """Return the highest weighted BCR of a rule that reads only the set.
+
+    That is one over the number of classes, unless some sets lack some of three or more classes.
+    """
+    shares = _by_set_and_class(design, sets, overlap_weights(design, sets)) / design.counts
+    return float(np.round(shares.max(axis=1).sum(), 12) / design.n_classes)
+
+
+def _by_set_and_class(design: Design, sets: Ints, weights: Floats | None) -> Floats:
+    size = (sets.max() + 1) * design.n_classes
+    cells = np.bincount(sets * design.n_classes + design.classes, weights, size)
+    return cells.reshape(-1, design.n_classes).astype(float)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def pooled(sums: Floats, *, by_part: bool = False) -> Floats:
+    """Turn trials x parts x (right, tested) into a rate for each trial, the mean over the parts.
+
+    A test set is too small for a ratio of its own: weights within it would cancel. These rates are
+    the linearised ratio of all trials, so they have its mean and tell its variance. Where each
+    trial tests as much, they are the trials' own. Parts that were never tested are left out.
+    """
+    right, tested = sums[..., 0], sums[..., 1]
+    overall = right.sum(axis=0) / tested.sum(axis=0)
+    rates = overall + (right - overall * tested) / tested.mean(axis=0)
+    known = tested.any(axis=0)
+    return rates if by_part else rates[:, known].sum(axis=1) / known.sum()
+
+
+def standard_error(values: Floats, overlap: float) -> float:
+    """Estimate the error of a mean over splits (Nadeau and Bengio, 2003).
+
+    `overlap` is the size of a test set over that of a training set. It keeps the error from
+    vanishing with more subsamples of the same data, as it would if they were independent.
+    """
+    return (
+        float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap))) if len(values) > 1 else 0
+    )
+
+
+def rate_interval(rates: Floats, overlap: float, worth: float) -> tuple[float, float, float]:
+    """Return a mean rate and its 95% interval, from splits that `overlap` or else from batches.
 
     It is Wilson's interval for as many trials as the standard error is worth, and never more than
-    there are donors. It thus stays within 0 and 1, and has a width even if no test went wrong.
+    the donors are `worth`. It thus stays within 0 and 1, and has a width even if no test failed.
     """
-    rates = rates[~np.isnan(rates)]
-    if len(rates) < 2:
+    if np.isnan(rates).any():
         return np.nan, np.nan, np.nan
-    # Of any two samples, each is tested on a panel that the other helped to choose. Their errors
-    # are therefore correlated, which can double the variance.
-    mean, variance = rates.mean(), 2 * standard_error(rates, test_share) ** 2
-    trials = len(donors) ** 2 / (1 / donors).sum()
-    if variance > 0:
-        trials = min(trials, mean * (1 - mean) / variance)
-    pull = special.stdtrit(len(rates) - 1, 0.975) ** 2 / trials
+    mean, variance = float(np.clip(rates.mean(), 0, 1)), standard_error(rates, overlap) ** 2
+    quantile = special.ndtri(0.975)
+    if overlap:
+        # Of any two samples, each is tested on a panel that the other helped to choose. Their
+        # errors are therefore correlated, which can double the variance.
+        variance, quantile = 2 * variance, special.stdtrit(len(rates) - 1, 0.975)
+    if variance > 1e-20:
+        worth = min(worth, mean * (1 - mean) / variance)
+    pull = quantile**2 / max(worth, 1e-9)
     reach = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     low, high = (mean + pull / 2 + np.array([-reach, reach])) / (1 + pull)
     return mean, np.clip(low, 0, mean), np.clip(high, mean, 1)
 
 
-def smallest_as_good(rates: Floats, test_share: float) -> int:
+def smallest_as_good(rates: Floats, overlap: float) -> int:
     """Find the first column of `rates` within one standard error of the best, split by split."""
     losses = rates[:, [rates.mean(axis=0).argmax()]] - rates
     return next(
-        k for k, loss in enumerate(losses.T) if loss.mean() <= standard_error(loss, test_share)
+        k for k, loss in enumerate(losses.T) if loss.mean() <= standard_error(loss, overlap) + 1e-12
     )
