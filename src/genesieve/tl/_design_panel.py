@@ -15,7 +15,7 @@ from genesieve._anndata.panel_table import panel_table
 from genesieve._core import panel_design, parallel
 from genesieve._core.effects import class_effects
 from genesieve._core.model import fit_panel
-from genesieve._core.rfe.selection import ranks_among
+from genesieve._core.rfe.panel import ranks_among
 from genesieve._core.types import Seed
 from genesieve._docs import shared_arguments
 from genesieve._messages import arg, listing, log, warn
