@@ -1,9 +1,8 @@
 """``genesieve stability``. The docstring is the text of ``--help``."""
 
-import re
-from pathlib import Path
 from typing import Annotated, Literal
 
+from genesieve.cli._gene_list import files_and_names
 from genesieve.cli._options import (
     PREPARING,
     READING,
@@ -30,8 +29,6 @@ Selector = Literal[
     "design_panel",
     "random",
 ]
-
-_FILE = re.compile(r"\.(txt|csv|tsv|xlsx?|gz)(::|$)", re.IGNORECASE)
 
 
 def stability(
@@ -76,15 +73,14 @@ def stability(
     n_bootstraps
         Number of resamples within each ensemble.
     """
-    # No gene has a name like a file's, so a mistyped path is not taken for one.
-    files = [Path(name) for name in genes if _FILE.search(name) or Path(name).is_file()]
+    files, names = files_and_names(genes)
     inputs = existing(*data, reading.samples, *files)
     from genesieve.cli import _job
     from genesieve.cli.sections import stability as section
 
     with _job.start(out, running, inputs, section.OUTPUTS) as job:
-        lists = section.read_lists(files, [name for name in genes if Path(name) not in files])
         groupby, event = job.load(data, reading, preparing, study, [classes.groupby, event])
+        lists = section.read_lists(job, files, names)
         options = classes.arguments(groupby) | job.design | {"event": event}
         options |= {"n_subsamples": n_subsamples, "n_bootstraps": n_bootstraps}
         if selectors or lists:

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from genesieve import get, pl, tl
+from genesieve import _anndata, get, pl, tl
 from genesieve._core.stability.selectors import BUILT_IN
+from genesieve.cli._gene_list import read_gene_list
 from genesieve.cli._job import Job, Outputs
 from genesieve.cli._report import Plot, Section, Table, first, params_of
-from genesieve.io._gene_list import read_gene_list
 
 OUTPUTS = Outputs(
     "Stability of gene panels", ("stability.csv", "stability.png", "stability_pairs.png")
@@ -19,12 +19,13 @@ OUTPUTS = Outputs(
 _MEASURES = {"bcr": "balanced accuracy", "concordance": "concordance"}
 
 
-def read_lists(files: list[Path], names: list[str]) -> dict[str, list[str]]:
+def read_lists(job: Job, files: list[Path], names: list[str]) -> dict[str, list[str]]:
     """Name the list in each file after it. The genes that were typed are one more."""
-    lists = {"gene_list": [g for name in names for g in name.split(",") if g]} if names else {}
+    lists = {"gene_list": names} if names else {}
+    known = [name for own in _anndata.gene_namings(job.adata, job.gene_symbols) for name in own]
     for path in files:
         taken = path.stem in lists or path.stem in BUILT_IN
-        lists[str(path) if taken else path.stem] = read_gene_list(path)
+        lists[str(path) if taken else path.stem] = read_gene_list(path, known)
     return lists
 
 
