@@ -19,7 +19,10 @@ from ._sparse_pca import convergence_df as convergence_df
 from ._sparse_pca import loadings_df as loadings_df
 from ._sparse_pca import penalty_path_df as penalty_path_df
 from ._sparse_pca import scores_df as scores_df
+from ._stability import stability_batches_df as stability_batches_df
 from ._stability import stability_bootstraps_df as stability_bootstraps_df
+from ._stability import stability_confusion_df as stability_confusion_df
 from ._stability import stability_df as stability_df
 from ._stability import stability_genes_df as stability_genes_df
 from ._stability import stability_pairs_df as stability_pairs_df
+from ._stability import stability_recall_df as stability_recall_df

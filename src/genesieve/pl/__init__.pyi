@@ -11,4 +11,5 @@ from ._sparse_pca import penalty_path as penalty_path
 from ._sparse_pca import sparse_pca as sparse_pca
 from ._stability import stability as stability
 from ._stability import stability_bootstraps as stability_bootstraps
+from ._stability import stability_confusion as stability_confusion
 from ._validation import validation as validation
