@@ -187,12 +187,15 @@ def read_result(
 
 
 def require_anndata(adata: object) -> None:
-    """Raise `TypeError` for anything else."""
+    """Raise `TypeError` for anything else. Load the annotations of one that was read lazily."""
     if not isinstance(adata, AnnData):
         raise TypeError(
             f"Expected an AnnData of samples x genes, not a {type(adata).__name__}. "
             "Wrap a table with anndata.AnnData(table), or read a file with gs.read_expression."
         )
+    for axis in ("obs", "var"):
+        if not isinstance(table := getattr(adata, axis), pd.DataFrame):
+            setattr(adata, axis, table.to_memory())
 
 
 def _tool_of(record: object) -> str | None:

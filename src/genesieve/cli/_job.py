@@ -98,6 +98,8 @@ class Job:
         )
         if annotations := [*adata.obs.columns, *adata.var.columns]:
             notes.append(f"Annotations: {listing(annotations, 12)}.")
+        if isinstance(measure := adata.uns.get("measure"), str):
+            notes.append(f"Values: {measure}.")
         if (aside := adata.uns.get("set_aside")) is not None:
             for reason, rows in aside.groupby("reason", sort=False, observed=True):
                 notes.append(f"Set aside ({reason}): {listing(rows['name'], 20)}.")

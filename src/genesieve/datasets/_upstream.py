@@ -55,6 +55,12 @@ def read_r(name: str) -> Any:
         return read(fetch(name), default_encoding="utf-8")
 
 
+def read_table(name: str) -> pd.DataFrame:
+    """Read the only object of an .RData or .rda file, which is a matrix with names."""
+    (matrix,) = read_r(name).values()
+    return pd.DataFrame(matrix.to_numpy(), text(matrix.dim_0), text(matrix.dim_1))
+
+
 def from_dgc(matrix: Any) -> tuple[sparse.csr_matrix, list[str], list[str]]:
     """Turn R's sparse genes x cells into cells x genes, and give the names of both."""
     values = sparse.csr_matrix((matrix.x, matrix.i, matrix.p), shape=tuple(matrix.Dim[::-1]))
@@ -96,3 +102,8 @@ def assemble(
 def text(names: Any) -> list[str]:
     """Turn R's strings into Python's own, without padding."""
     return [str(name).strip() for name in np.asarray(names)]
+
+
+def renamed(names: Any, new: dict[str, str]) -> list[str]:
+    """Translate R's strings."""
+    return [new[name] for name in text(names)]
