@@ -74,10 +74,19 @@ def test_variations_read_like_the_clean_file(write, name):
     assert_clean(gs.read_expression(write(name, SAME_VALUES[name])))
 
 
-def test_workbook_reads_like_the_clean_file(workbook):
+def test_workbook_reads_like_the_clean_file(workbook, write):
     table = [["Gene", *SAMPLES], *([gene, *FRAME[gene]] for gene in GENES)]
     rows = [["Expression"], [], *([None, *row] for row in table)]
-    assert_clean(gs.read_expression(workbook(Notes=[["Read me"]], Data=rows)))
+    path = workbook(Notes=[["Read me"]], Data=rows)
+    assert_clean(gs.read_expression(path))
+    assert_clean(gs.read_expression(f"{write('book.xlsx.gz', path.read_bytes())}::Data"))
+
+
+def test_packing_is_told_by_the_content(tmp_path, write):
+    (tmp_path / "unpacked.csv.gz").write_text(CLEAN, encoding="utf-8")
+    assert_clean(gs.read_expression(tmp_path / "unpacked.csv.gz"))
+    ad.AnnData(FRAME).write_h5ad(tmp_path / "a.h5ad")
+    assert_clean(gs.read_expression(write("a.h5ad.gz", (tmp_path / "a.h5ad").read_bytes())))
 
 
 @pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
@@ -213,6 +222,8 @@ def test_repeated_genes_and_dates_are_reported_and_kept(write):
     ("name", "text", "cause"),
     [
         ("t.csv", BODY, "no header"),
+        ("t.csv", 'gene,note,a\nu,"x,1\nv,y,2\nw,z",3\n', "line 2: a quotation mark"),
+        ("t.csv", CLEAN.replace("NA,", "NA,1,").replace(",4,", ","), "line 3: this row has 5"),
         ("t.csv", FRAME.to_csv(index=False), "no column names the rows"),
         ("t.csv", "gene,a,b\nu,1,2\n" + "v,ND,2\n" * 30, "line 3: 'ND' in column 'a'"),
         ("t.csv", CLEAN.replace(",4,", ",<0.5,"), "line 4: '<0.5' in column 'b'"),

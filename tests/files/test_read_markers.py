@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import genesieve as gs
+from genesieve.io._markers import is_reference, read_priors
 
 MARKERS = {"γδ T": ["TRDC", "CD3D", "CD3E"], "NK/T": ["NKG7", "CD3D"]}
 LONG = "cell_type,gene\nγδ T,TRDC\nγδ T,CD3D\nγδ T,CD3E\nNK/T,NKG7\nNK/T,CD3D\n"
@@ -32,6 +33,10 @@ SAME_MARKERS = {
     '"LYZ" -3.5 "γδ T" "LYZ"\n"CD3E" 1 "γδ T" "CD3E"\n"NKG7" 2 "NK/T" "NKG7"\n'
     '"CD3D.1" 1 "NK/T" "CD3D"\n',
     "sets.gmt": "γδ T\t\tTRDC\tCD3D\tCD3E\nNK/T\tfrom a paper, 2020\tNKG7\tCD3D\t\t\n",
+    "sets.gmx": "γδ T\tNK/T\nna\tna\nTRDC\tNKG7\nCD3D\tCD3D\nCD3E\t\n",
+    "undescribed.gmx": "γδ T\tNK/T\n\t\nTRDC\tNKG7\nCD3D\tCD3D\nCD3E\n",
+    "cellmarker.txt": "cellName\tgeneSymbol\nγδ T\tTRDC, [CD3D, CD3E]\nNK/T\t[NKG7], [CD3D]\n",
+    "unicode_text.txt": LONG.replace(",", "\t").encode("utf-16"),
     "sets.json": json.dumps(MARKERS),
     "msigdb.json": json.dumps({name: {"geneSymbols": genes} for name, genes in MARKERS.items()}),
     "garnett.txt": "# mine\n> γδ T\nexpressed: TRDC,\nCD3D # pan-T\nnot expressed: CD4,\nCD8A\n"
@@ -184,3 +189,43 @@ def test_published_tables_agree_with_pandas(real_data, name, group, gene, where)
 def test_other_published_lists(real_data, name, n_types, cell_type, start):
     markers = gs.read_markers(real_data / "marker_lists" / name)
     assert (len(markers), markers[cell_type][:2]) == (n_types, start)
+
+
+@pytest.mark.parametrize(
+    ("columns", "up", "down"),
+    [
+        ("ctrl_avg_log2FC,stim_avg_log2FC", "1.2,1.1", "0.3,-2.1"),
+        ("summary.logFC,logFC.2", "1.2,-0.1", "-1,2"),
+        ("scores", "5.1", "-5.1"),
+        ("weight", "1", "-1"),
+        ("myAUC", "0.9", "0.1"),
+        ("lfc_mean", "2", "-2e-1"),
+    ],
+)
+def test_negative_markers_are_left_out_whichever_tool_scored_them(write, columns, up, down):
+    path = write("m.csv", f"cluster,gene,{columns}\nB,CD19,{up}\nB,LYZ,{down}\n")
+    assert gs.read_markers(path) == {"B": ["CD19"]}
+
+
+def test_data_frames_read_like_files():
+    long = pd.DataFrame(MARKERS.items(), columns=["source", "target"]).explode("target")
+    wide = pd.DataFrame({name: pd.Series(genes) for name, genes in MARKERS.items()})
+    assert gs.read_markers(long) == gs.read_markers(wide) == MARKERS
+
+
+def test_priors_from_a_whole_test_are_its_best_significant_genes():
+    names = [f"G{i}" for i in range(300)]
+    tests = [
+        pd.DataFrame({"group": group, "names": names, "scores": 300.0 - pd.RangeIndex(300)}).assign(
+            pvals_adj=[1e-8] * n + [0.4] * (300 - n)
+        )
+        for group, n in {"B": 250, "T": 7}.items()
+    ]
+    assert read_priors(pd.concat(tests)) == {"B": names[:100], "T": names[:7]}
+    assert gs.read_markers(pd.concat(tests)) == {"B": names, "T": names}
+
+
+def test_references_are_told_from_lists(write):
+    assert is_reference(write("r.csv", "gene,B,T\nCD19,5.5,0\nCD3D,0,7\n"))
+    assert not is_reference(write("m.csv", "gene,cluster,avg_log2FC\nCD19,0,1.5\nCD3D,1,2\n"))
+    assert not any(is_reference(write(name, text)) for name, text in SAME_MARKERS.items())

@@ -106,3 +106,28 @@ def test_table_and_sheet_in_one_workbook(workbook):
     )
     adata = gs.read_expression(f"{path}::Data", samples=f"{path}::Samples")
     assert adata.obs["arm"].to_dict() == {"1": "a", "2": "b"}
+
+
+def test_a_series_is_a_sheet_of_one_column(read):
+    arm = pd.Series({"End": "c", "01": "a", "2-b": "b"}, name="arm")
+    assert read(arm).obs.to_dict("list") == {"arm": ["a", "b", "c"]}
+    assert read(arm.rename(None)).obs.to_dict("list") == {"group": ["a", "b", "c"]}
+
+
+@pytest.mark.parametrize("word", ["[Not Available]", "[Not Evaluated]", "[Unknown]", "'--"])
+def test_what_tcga_writes_for_no_answer_is_missing(read, word):
+    obs = read(f"sample,ER,age\n01,Positive,{word}\n2-b,{word},50\nEnd,Negative,61\n").obs
+    assert obs["ER"].dropna().to_dict() == {"01": "Positive", "End": "Negative"}
+    np.testing.assert_array_equal(obs["age"], [np.nan, 50, 61])
+
+
+@pytest.mark.parametrize("names", ["GSM2,GSM1", "second,first"])
+def test_a_geo_series_matrix_describes_a_table_of_counts(read, names):
+    series = (
+        '!Series_title\t"x"\n!Sample_title\t"first"\t"second"\n'
+        '!Sample_geo_accession\t"GSM1"\t"GSM2"\n!Sample_characteristics_ch1\t"arm: a"\t"arm: b"\n'
+        '!series_matrix_table_begin\n"ID_REF"\t"GSM1"\t"GSM2"\n"u"\t1\t2\n!series_matrix_table_end\n'
+    )
+    adata = read(series, f",{names}\nu,1,2\nv,3,4\n")
+    assert adata.var_names.tolist() == ["u", "v"]
+    assert adata.obs["arm"].tolist() == ["b", "a"]

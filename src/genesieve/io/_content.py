@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from genesieve._core.types import Bools, Floats
+from genesieve._core.types import Bools, Floats, Ints
 from genesieve.io import _vocabulary as words
 from genesieve.io._vocabulary import UNIT, key, matches
 
@@ -76,6 +76,7 @@ def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
     sure, tested = matches(words.STATISTIC, names) & ~settled, matches(".*p.?val.*", names).any()
     named = matches(words.MEASURE, names) | (matches("[tBFz]|LR", names, False) & tested)
     named = sure | (named & ~matches(words.SAMPLE_NAMES, names) & ~settled)
+    named |= (np.diff(X) > 0).all(axis=1) & (X.shape[1] >= _FEWEST_GENES) & ~settled  # row numbers
     # Numbered names are kin if they have one form, as NKI_42 and VDX_3 do.
     forms = [re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", re.sub(r"\d+", "0", x))) for x in names]
     forms = np.where(matches(r".*(\d|[ACGT]{12}).*", names), forms, np.arange(len(names))).tolist()
@@ -138,55 +139,63 @@ def measures(X: Floats, names: list[str]) -> list[str]:
         for label in labels[1:] if crossed and X.shape[1] >= _FEWEST_GENES else ():
             if all(_differ(X[place[s, labels[0]]], X[place[s, label]]) for s in samples[:10]):
                 return [word for _, word in pairs]
-    return units
+    return units if all(units) else [""] * len(names)
 
 
-def judge_genes(X: Floats, names: list[str], fences: Any, across: bool) -> Verdict:
+def judge_genes(X: Floats, names: list[str], fences: Ints, across: bool) -> Verdict:
     """Judge genes, which share a form of name and a kind of value. Annotations keep to the ends.
 
     `fences` are the places among the genes where the table has an annotation of text.
     """
-    n, named, X = len(names), matches(words.TRAIT, names), np.nan_to_num(X, posinf=0, neginf=0)
-    edge = min(100, n // 4)
-    inner, telling = slice(edge, n - edge), n >= 20
-
-    def rare(trait: Any, share: float = 0.01) -> Any:
-        return trait & (trait[inner].mean() <= share) & telling
-
+    n, edge = len(names), min(100, len(names) // 4)
+    X = np.nan_to_num(X, posinf=0, neginf=0)
     low, high, filled = X.min(axis=1), X.max(axis=1), np.count_nonzero(X, axis=1)
-    whole, varied = (np.rint(X) == X).all(axis=1), (filled >= 4) & (low < high)
-    other_kind = rare(whole & varied) | rare(~whole, 0) | (rare(low < 0, 0) & (low < -1) & across)
-    tenths = (np.abs(np.rint(10 * X) - 10 * X) < 1e-6).all(axis=1) & varied
-    odd_values = other_kind | rare(tenths) | rare(low < 0) | rare(high > 1.5 * high[inner].max())
+    whole, tenths = ((np.abs(np.rint(x) - x) < 1e-9).all(axis=1) for x in (X, 10 * X))
+    varied, top = (filled >= 4) & (low < high), high[edge : n - edge].max()
+    other_kind = _rare(whole & varied, edge) | _rare(~whole, edge, 0)
+    other_kind |= _rare(tenths & varied, edge, 0) & (filled >= 8)
+    other_kind |= _rare(low < 0, edge, 0) & (low < -1) & across
+    other_kind |= _rare(X.mean(axis=1) > 1.5 * top, edge, 0) & (top < 30) & ~whole  # among logs
+    odd_values = other_kind | _rare(low < 0, edge) | _rare(high > 1.5 * top, edge)
 
-    traits = [matches(form, names, False) & (n >= 80) for form in _NAME_FORMS]
-    odd_name = np.any([rare(trait, 0) | (rare(trait) & odd_values) for trait in traits], axis=0)
-    middle = spread(names[inner], 500)
-    if n >= 80 and np.mean([a.upper() <= b.upper() for a, b in pairwise(middle)]) > 0.9:
-        # The genes are sorted, so a name is vouched for by being in its place, and else is odd.
-        for i, way in [(i, 1) for i in range(edge)] + [(n - 1 - i, -1) for i in range(edge)]:
-            nine = names[i + way :: way][:9]
-            passed = min(
-                sum((f(names[i]) > f(x)) == (way > 0) for x in nine) for f in (str, str.upper)
-            )
-            odd_name[i] = passed > 4 or (odd_name[i] and odd_values[i])
-    odd_name &= ~matches(rf"{words.GENE_IDS}|[a-z]?\d+", names)
-    if matches(r"CG\d{4,5}|[a-z]{2,3}", middle, False).mean() > 0.02:  # flies have run, y and os
+    named, odd_name = matches(words.TRAIT, names), _odd_names(names, edge, odd_values)
+    short = np.fromiter(map(len, names), int) <= 3
+    if matches(r"CG\d{4,5}|[a-z]{2,3}", spread(names, 500), False).sum() > max(4, min(n, 500) / 50):
         symbol = matches(r"[^ _.]*[a-z\d][^ _.]*", names, False) & ~other_kind
-        odd_name &= ~symbol
-        named &= ~(symbol & matches(r".{1,3}", names) & ~matches("age|sex|id", names))
+        odd_name &= ~symbol  # flies have genes called run, y, rin and os
+        named &= ~(symbol & short & ~matches("age|sex|id", names))
 
-    aside = named & ~(matches(r"\w{1,3}", names) & ~odd_values & ~whole & telling)
+    aside = named & ~(short & ~odd_values & ~whole & (n >= 20))
     between = ((low[:, None] < X) & (high[:, None] > X)).any(axis=1)  # not just a floor and a cap
     doubtful = other_kind & whole & between & (filled >= 12) & (high < 1000) & (whole.sum() < 20)
-    for way, start in ((1, 0), (-1, n - 1)):
-        zone = range(start, start + way * edge, way)
-        behind = [abs(i - start) for i in zone if aside[i]] + [*(fences if way > 0 else n - fences)]
-        cut_off = max((depth for depth in behind if depth <= edge), default=0)
+    for zone, fenced in ((range(edge), fences), (range(n - 1, n - 1 - edge, -1), n - fences)):
+        # What lies between the end of the table and an annotation is cut off from the genes.
+        cut_off = max([0, *np.flatnonzero(aside[zone]), *fenced[fenced <= edge]]) * across
         for depth, i in enumerate(zone):
             # Below the genes, an odd name is likelier a reporter such as EGFP.
-            odd = (odd_name[i] and (across or way > 0)) or (depth < cut_off and across)
+            odd = (odd_name[i] and (across or zone.step > 0)) or depth < cut_off
             if not (odd or other_kind[i] or named[i]):
                 break
             aside[i], doubtful[i] = aside[i] or (across and odd and odd_values[i]), True
     return Verdict(aside, doubtful, named)
+
+
+def _rare(trait: Bools, edge: int, share: float = 0.01) -> Bools:
+    """Keep a trait that at most this share of the genes away from the ends have."""
+    return trait & (len(trait) >= 20 and trait[edge:-edge].mean() <= share)
+
+
+def _odd_names(names: list[str], edge: int, odd_values: Bools) -> Bools:
+    """Mark the names that have a form of their own, or that break an alphabetical order."""
+    odd, n = np.zeros(len(names), bool), len(names)
+    if n < 80:
+        return odd
+    for trait in (matches(form, names, False) for form in _NAME_FORMS):
+        odd |= _rare(trait, edge, 0) | (_rare(trait, edge) & odd_values)
+    if np.mean([a.upper() <= b.upper() for a, b in pairwise(spread(names, 500))]) > 0.9:
+        for i, way in [*((i, 1) for i in range(edge)), *((i, -1) for i in range(n - edge, n))]:
+            nine = names[i + way : i + 10 * way : way]
+            wrong = (sum((f(names[i]) > f(x)) == (way > 0) for x in nine) for f in (str, str.upper))
+            odd[i] = min(wrong) > 4 or (odd[i] and odd_values[i])  # its place vouches for a name
+    odd[odd] = ~matches(rf"{words.GENE_IDS}|[a-z]?\d+", [names[i] for i in np.flatnonzero(odd)])
+    return odd

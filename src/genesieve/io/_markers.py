@@ -29,13 +29,15 @@ _GROUP = (
     r"names?",
 )
 _GENE = (f"{GENE_SYMBOL}|cellmarkers?", GENE_ID, r"names?|target")
-_EFFECT = (
-    r".*(log2?fc|foldchange|avgdiff|cohen|lfc(mean|median)?$|effectsize).*|(z|t|wald)?(score|stat)s?"
-    r"|t|z|statistic|fc|weights?|mor|coef(ficient)?|beta|estimate"
+_FOLD_CHANGE = r"(avg|mean|summary)?log2?(fc|foldchanges?)(cohen)?|avgdiff"
+_ANY_CHANGE = r".*(log2?fc|foldchange|avgdiff|cohen|effectsize).*|fc|lfc(mean|median)?"
+_SIGNED = (
+    r"(z|t|wald)?(score|stat|statistic)s?|t|z|weights?|mor|coef(ficient)?|beta|estimate"
     r"|direction|sign|regulation|markertype|expression|status"
 )
-_AUC, _ADJUSTED = r"(my|mean|summary)?auc", r"p(val(ue)?s?)?adj(ust(ed)?)?|adjp(val)?|fdr|qval(ue)?"
-_STATISTIC = r"(avg|summary)?log2?(fc|foldchanges?)|avgdiff|pvals?(adj)?|pct[12]|scores"
+_AUC = r"(my|mean|summary)?auc"
+_ADJUSTED = r"p(val(ue)?s?)?adj(ust(ed)?)?|adjp(val)?|fdr|qval(ue)?"
+_STATISTIC = rf"{_FOLD_CHANGE}|pvals?(adj)?|pct[12]|scores"
 _TISSUE, _REMARKS = r"(tissue|organ)(type|class|name)?", r"(note|remark|comment|reference)s?"
 _NEGATIVE = r"[-−]\s*[\d.,]*(e[-+]?\d+)?|-inf|neg(ative)?|down(regulated)?|dropped|not measured"
 # Cells that hold measurements or cell types, and so are unlike gene names.
@@ -262,7 +264,9 @@ def _read_long(
         keep = keep & _matching(table, column, values)
     if where and not keep.any():
         raise table.file.error(f"no row fits all of {arg('where', where)}. Loosen the filter.")
-    for j in _fitting(table.header, _EFFECT):
+    # Without an overall fold change, a marker must be positive in each condition.
+    changes = _fitting(table.header, _FOLD_CHANGE) or _fitting(table.header, _ANY_CHANGE)
+    for j in changes + _fitting(table.header, _SIGNED):
         keep = keep & ~matches(_NEGATIVE, table.column(j))
     for j in _fitting(table.header, f"{_AUC}|{_ADJUSTED}" if significant else _AUC):
         values = np.array(

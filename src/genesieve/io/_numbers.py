@@ -85,7 +85,7 @@ def read_numbers(
         except (ValueError, IndexError):  # grouped thousands, a rare word for "missing", a fault
             table.take(rows).without_long_rows()
             for i, cells in zip(rows, map(table.row, rows), strict=True):
-                if (found := table.lines[i].count(table.separator) + 1) <= positions[-1]:
+                if (found := table.lines[i].count(table.separator) + 1) <= max(positions):
                     problem = f"this row has {found:,} of {len(table.header):,} cells."
                     remedy = "Copy the file again if it was cut short, or else fill in NA."
                     raise table.error(i, problem, remedy) from None

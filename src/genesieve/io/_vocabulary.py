@@ -51,8 +51,8 @@ SUMMARY_ROW = (  # reads that HTSeq and STAR could give to no gene
 AVERAGE = r"base.?mean.*|aveexpr|(ave)?log2?cpm"
 STATISTIC = (  # about a gene, and hardly a sample's name
     rf"{AVERAGE}|{GENE_COLUMN}|.*(length|entrez|fold.?change|log2?.?fc|lfcse|p.?val|q.?val|padj"
-    r"|content|std.?err|st.?dev|nbeads|narrays|biotype|description|chromosome|(gene|tax|row).?id).*"
-    r"|unnamed.*|(.*[^a-z])?(chr|chrom|seqnames?|strand|fdr)([^a-z\d].*)?"
+    r"|content|std.?err|st.?dev|detection|nbeads|narrays|biotype|description|chromosome"
+    r"|(gene|tax|row).?id).*|unnamed.*|(.*[^a-z])?(chr|chrom|seqnames?|strand|fdr)([^a-z\d].*)?"
 )
 MEASURE = (  # about a gene, or as well a sample's name
     r"count|pc\d+|(.*[^a-z])?(row|gene|tx|cds|n)?(len|width|size|start|end|stop|pos|position|tss|gc"
@@ -70,11 +70,11 @@ TRAIT = (  # about a sample
     r"|(percent|pct|frac).*(mt|mito|ribo)|(n|total).?(counts?|genes|reads|features?)(.?rna)?"
     rf"|(grand |column )?(totals?|sum|mean|average):?|{SUMMARY_ROW}"
 )
-UNIT = re.compile(
-    r"(?<![a-z])((read|expected|est|raw|num)?(counts?|reads)|[rf]pkm|[tcr]pm|raw|normali[sz]ed"
-    r"|vst|rlog|log2?|avg.signal|(un)?stranded|coverage|expected|est)(?![a-z])",
-    re.IGNORECASE,
+UNITS = (
+    r"((read|expected|est|num)_?)?(counts?|reads)|[rf]pkm|[tcr]pm|raw|normali[sz]ed|vst|rlog|log2?"
+    r"|avg.signal|(un)?stranded|coverage"
 )
+UNIT = re.compile(f"(?<![a-z])({UNITS})(?![a-z])", re.IGNORECASE)
 # The months that gene symbols begin with (FEB1, MARCH1, APR3, SEPT2, OCT4, NOV1, DEC1), as
 # spreadsheets in several languages abbreviate them.
 _MONTH = r"(f[eé][bv]|m[aä]r|mrz|mrt|a[pbv]r|se[pt]|o[ckt]t|nov|d[eéi][cz])[a-z]*\.?"
