@@ -45,11 +45,102 @@ def test_a_tight_batch_module_does_not_capture_the_list(mixture):
 
 def test_library_size_does_not_make_markers(mixture):
     adata, priors, truth = mixture(p=1000)
-    adata.X += np.random.default_rng(1).normal(0, 2, (adata.n_obs, 1))
+    adata.X += np.random.default_rng(1).uniform(-3, 3, (adata.n_obs, 1))
     assert_recovers(refined(adata, priors), truth)
     with pytest.warns(UserWarning) as caught:
         refined(adata, {"B": priors["B"]}, penalty=0.45)
     assert "library size" in str(caught[0].message)
+
+
+def test_a_gene_that_follows_a_correlated_type_is_not_taken_for_a_marker(mixture):
+    """It correlates well with this type too, so only the regression on both tells them apart."""
+    adata, priors, truth = mixture(n=200, noise=0.3)
+    common = np.random.default_rng(1).normal(0, 1.5, (200, 1))
+    adata.X[:, :40] += common
+    priors["NK/T"] += truth["γδ T"][-3:]
+    assert_recovers(refined(adata, priors), truth)
+    reasons = gs.get.markers_df(adata).query("cell_type == 'NK/T'").set_index("gene")["reason"]
+    assert set(reasons[truth["γδ T"][-3:]]) == {"is on the list of γδ T"}
+
+
+def test_genes_that_only_fall_with_another_type_are_not_added(mixture):
+    adata, priors, truth = mixture(n=200)
+    del priors["B"], truth["B"]
+    adata.X[:, 300:320] -= (
+        adata.X[:, :20]
+        - adata.X[:, 20:40]
+        @ np.linalg.lstsq(adata.X[:, 20:40] - adata.X[:, 20:40].mean(axis=0), adata.X[:, :20])[0]
+    )
+    assert_recovers(refined(adata, priors), truth)
+
+
+def test_one_sample_does_not_take_over_a_list(mixture):
+    adata, priors, truth = mixture(n=30, p=2000, noise=0.3)
+    spiking = [*range(78, 82), *range(300, 330)]  # the wrong genes of B, and 30 more
+    adata.X[7, spiking] += 15
+    priors["B"] = priors["B"][8:]
+    found = refined(adata, priors)["B"]
+    assert set(priors["B"][:4]) <= set(found)
+    assert len(set(found) - set(truth["B"])) <= 2
+
+
+def test_an_unlogged_sample_is_left_out_and_named_unless_the_program_is_the_published_one(mixture):
+    adata, priors, truth = mixture()
+    adata.X[5] = 2 ** adata.X[5]
+    with pytest.warns(UserWarning, match="Outlying samples.*'s5'"):
+        assert_recovers(refined(adata, priors), truth)
+    gs.tl.abundance(adata)
+    others = gs.get.abundance_df(adata).drop("s5")
+    assert others["B"].corr(adata.obs["f2"], method="spearman") > 0.95
+    assert others.std().min() > 0.5
+    with pytest.warns(UserWarning, match="rise and fall together"):
+        refined(adata, {"B": priors["B"]}, penalty=0.45)
+    assert not len(adata.uns["markerpen"]["outliers"])
+
+
+def test_a_type_whose_few_live_genes_mark_another_is_not_refined(mixture):
+    adata, priors, _ = mixture(n=300, p=1000)
+    adata.X[:, 500:508] += 0.3 * adata.X[:, 40:48] - 0.2 * adata.X[:, 20:28]
+    priors["absent"] = [f"G{j}" for j in range(500, 560)]
+    with pytest.warns(UserWarning, match="for 'absent': .* as if the type were absent"):
+        assert refined(adata, priors)["absent"] == priors["absent"]
+
+
+def test_a_short_list_is_not_outvoted_on_few_samples(mixture):
+    adata, priors, _ = mixture(n=24, noise=0.3)
+    priors["B"] = priors["B"][-7:]
+    with pytest.warns(UserWarning, match="for 'B': it is too short"):
+        assert refined(adata, priors)["B"] == priors["B"]
+
+
+def test_replicates_of_a_donor_count_once(mixture):
+    adata, priors, truth = mixture(n=10)
+    adata = ad.concat([adata] * 8, index_unique="-")
+    adata.obs["donor"] = np.tile(np.arange(10), 8).astype(str)
+    adata.X += np.random.default_rng(0).normal(0, 0.05, adata.shape)
+    with pytest.warns(UserWarning, match="fewer than 15 independent samples"):
+        assert refined(adata, priors, sample_key="donor") == priors
+
+    unrelated, priors, truth = mixture(n=80)
+    unrelated.obs["donor"] = adata.obs["donor"].to_numpy()
+    assert_recovers(refined(unrelated, priors, sample_key="donor", n_bootstraps=2), truth)
+
+
+def test_trust_falls_with_noise_and_with_likeness_to_another_type(mixture):
+    adata, priors, truth = mixture(n=150)
+    adata.X[:, 20:40] += np.random.default_rng(1).normal(0, 3, (150, 20))
+    priors["B"], priors["twin"] = truth["B"][:10], truth["B"][10:]
+    with pytest.warns(UserWarning, match="kept as given"):
+        refined(adata, priors)
+    types = gs.get.cell_types_df(adata).set_index("cell_type")
+    assert types["trust_level"].to_dict() == dict.fromkeys(priors, "low") | {"NK/T": "high"}
+    assert types["trust"].drop("NK/T").max() < 0.4
+
+
+def test_nothing_is_claimed_to_be_proved(mixture):
+    adata, priors, _ = mixture()
+    refined(adata, priors)
+    assert adata.uns["markerpen"]["fits"][["bound", "gap", "converged"]].isna().all(axis=None)
 
 
 def test_neither_the_order_of_types_nor_of_genes_matters(mixture):
@@ -99,28 +190,28 @@ def test_only_candidates_are_added(mixture):
     assert set(found["NK/T"]) <= set(priors["NK/T"])
 
 
-def test_a_shared_gene_goes_to_one_type_if_exclusive(mixture):
+def test_a_gene_of_two_types_stays_only_where_lists_may_overlap(mixture):
     adata, priors, _ = mixture(n=300)
     adata.X[:, 90] = adata.X[:, 0] + adata.X[:, 40]
     priors["NK/T"].append("G90")
     priors["B"].append("G90")
-    for exclusive, n_lists in ((True, 1), (False, 2)):
+    for exclusive, n_lists in ((True, 0), (False, 2)):
         found = refined(adata, priors, exclusive=exclusive)
         assert sum("G90" in genes for genes in found.values()) == n_lists
 
 
 @pytest.mark.parametrize("penalty", ["auto", 0.3])
 @pytest.mark.parametrize("n", [80, 1100])
-def test_covariates_are_regressed_out(mixture, penalty, n):
+def test_batches_and_covariates_are_regressed_out(mixture, penalty, n):
     adata, priors, truth = mixture(n, p=150)
     rng = np.random.default_rng(1)
-    adata.obs["age"], adata.obs["site"] = rng.normal(60, 9, n), rng.choice(["x", "y", "z"], n)
+    adata.obs["age"], adata.obs["site"] = rng.uniform(40, 80, n), rng.choice(["x", "y", "z"], n)
     design = pd.get_dummies(adata.obs[["age", "site"]]).to_numpy(dtype=float)
     adata.X += design @ rng.normal(size=(4, adata.n_vars))
     residuals = adata.copy()
     residuals.X = adata.X - design @ np.linalg.lstsq(design, adata.X)[0]
 
-    found = refined(adata, priors, penalty=penalty, covariates=["age", "site"])
+    found = refined(adata, priors, penalty=penalty, covariates="age", batch_key="site")
     assert_recovers(found, truth)
     if penalty != "auto":  # whose thresholds count the samples that covariates use up
         assert found == refined(residuals, priors, penalty=penalty)
@@ -131,9 +222,9 @@ def test_covariates_are_regressed_out(mixture, penalty, n):
 def test_a_gene_that_a_covariate_explains_is_never_chosen(mixture):
     adata, priors, _ = mixture()
     adata.obs["score"] = adata.X[:, 0]
-    with pytest.warns(UserWarning, match=r"Skipped.*'x' \(1 of 2\)"):
-        found = refined(adata, {"B": priors["B"], "x": ["G0", "G300"]}, covariates="score")
-    assert list(found) == ["B"]
+    found = refined(adata, {"B": [*priors["B"], "G0"]}, covariates="score")
+    assert "G0" not in found["B"]
+    assert "covariates" in gs.get.markers_df(adata).set_index("gene").loc["G0", "reason"]
 
 
 @pytest.mark.parametrize("penalty", ["auto", 0.3])
@@ -162,7 +253,10 @@ def test_every_prior_gene_is_accounted_for_once(seed, n, p, penalty):
     for name, rows in gs.get.markers_df(adata).groupby("cell_type"):
         assert rows["gene"].is_unique
         assert set(rows["gene"][rows["status"] != "added"]) == set(priors[name])
-        assert ((rows["loading"] > 0) == rows["status"].isin(["kept", "added"])).all()
+        listed = rows["status"].isin(["kept", "added"])
+        assert ((rows["loading"] > 0) == listed).all()
+        assert ((rows["reason"] == "") == listed).all()
+        assert rows["weight"].sum() == pytest.approx(int(listed.any()))
 
 
 def test_brain_markers_become_more_specific(real_data):

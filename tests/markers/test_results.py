@@ -1,5 +1,8 @@
 """Abundance scores, saved results and plots."""
 
+from pathlib import Path
+
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ import scanpy as sc
 from scipy.stats import spearmanr, zscore
 
 import genesieve as gs
+from genesieve import _anndata
 
 
 @pytest.fixture
@@ -18,12 +22,74 @@ def done(mixture):
     return adata
 
 
-def test_abundance_is_the_mean_z_score_and_tracks_the_fractions(done):
-    scores = gs.get.abundance_df(done)
-    assert scores.index.equals(done.obs_names)
-    for k, (name, genes) in enumerate(gs.get.markers(done).items()):
-        np.testing.assert_allclose(scores[name], zscore(done[:, genes].X, ddof=1).mean(axis=1))
-        assert spearmanr(scores[name], done.obs[f"f{k}"]).statistic > 0.95
+def accuracies(adata):
+    scores = gs.get.abundance_df(adata)
+    return np.array([spearmanr(scores.iloc[:, k], adata.obs[f"f{k}"])[0] for k in range(3)])
+
+
+def test_scores_track_the_fractions_whatever_the_library_size(mixture, done):
+    assert accuracies(done).min() > 0.95
+    adata, priors, _ = mixture()
+    adata.X += np.random.default_rng(1).uniform(-1.5, 1.5, (adata.n_obs, 1))
+    gs.tl.abundance(adata, priors)
+    assert accuracies(adata).max() < 0.8
+    gs.tl.markerpen(adata, priors)
+    gs.tl.abundance(adata)
+    assert accuracies(adata).min() > 0.9
+
+
+def test_lists_of_the_published_program_score_by_their_mean_z_score(mixture):
+    adata, priors, _ = mixture()
+    gs.tl.markerpen(adata, priors, penalty=0.3)
+    gs.tl.abundance(adata)
+    for name, genes in gs.get.markers(adata).items():
+        expected = zscore(adata[:, genes].X, ddof=1).mean(axis=1)
+        np.testing.assert_allclose(gs.get.abundance_df(adata)[name], expected)
+
+
+@pytest.mark.parametrize("n_bootstraps", [0, 30])
+def test_a_doubtful_added_gene_counts_for_less(mixture, n_bootstraps):
+    adata, priors, truth = mixture()
+    adata.X[:, 52:56] += np.random.default_rng(1).normal(0, 1, (80, 4))
+    gs.tl.markerpen(adata, priors, n_bootstraps=n_bootstraps)
+    added = gs.get.markers_df(adata).query("cell_type == 'B' and status == 'added'")
+    assert added["gene"].iloc[-1] in truth["B"][12:16]
+    assert added["weight"].iloc[-1] < 0.8 * added["weight"].iloc[0]
+
+
+@pytest.mark.parametrize("penalty", ["auto", 0.3])
+def test_a_list_of_one_gene_is_scored(mixture, penalty):
+    adata, priors, _ = mixture()
+    with pytest.warns(UserWarning, match="for 'B': it has a single gene"):
+        gs.tl.markerpen(adata, priors | {"B": ["G40"]}, penalty=penalty)
+    gs.tl.abundance(adata)
+    np.testing.assert_allclose(gs.get.abundance_df(adata)["B"], zscore(adata.X[:, 40], ddof=1))
+    assert gs.get.cell_types_df(adata, key="abundance")["trust_level"].iloc[2] == "low"
+
+
+@pytest.mark.parametrize("key", ["abundance", "markerpen"])
+def test_one_sample_is_scored_on_the_scale_of_the_cohort(mixture, done, reloaded, key):
+    one = mixture()[0][[3], ::-1].copy()
+    with pytest.raises(ValueError, match=r"only one sample.*tl\.predict"):
+        gs.tl.abundance(one, {"B": ["G40"]})
+    gs.tl.predict(one, done, key=key)
+    one = reloaded(one)
+    pd.testing.assert_frame_equal(gs.get.abundance_df(one), gs.get.abundance_df(done).iloc[[3]])
+    assert one.obs["abundance_NK_T"].item() == pytest.approx(done.obs["abundance_NK_T"].iloc[3])
+    assert gs.get.cell_types_df(one)["trust"].equals(gs.get.cell_types_df(done)["trust"])
+
+
+def test_format_1_opens_with_its_scores_and_without_false_proofs():
+    old = ad.read_h5ad(Path(__file__).parents[1] / "contract" / "format_1.h5ad")
+    scores, fits = (
+        gs.get.abundance_df(old),
+        _anndata.read_result(old, "markerpen", "markerpen")["fits"],
+    )
+    assert fits[["bound", "gap", "converged"]].isna().all(axis=None)
+    assert gs.get.cell_types_df(old)["trust"].isna().all()
+    assert gs.pl.abundance(old, show=False).collections
+    gs.tl.abundance(old)
+    pd.testing.assert_frame_equal(gs.get.abundance_df(old), scores)
 
 
 def test_abundance_takes_lists_of_its_own(mixture):
@@ -79,8 +145,11 @@ def test_changing_a_table_does_not_change_the_result(done):
 
 def test_heat_maps_show_the_correlations_of_each_list(done):
     reference = {"other": ["G1"], "B": ["g40", "G0", "absent"]}
-    axes = gs.pl.markerpen(done, reference=reference, show=False)
-    assert [axis.get_title() for axis in axes] == ["Prior", "Refined", "Reference"]
+    axes = gs.pl.markerpen(done, compare_with=reference, n_genes=50, show=False)
+    assert [axis.get_title() for axis in axes] == ["Prior", "Refined", "Other"]
+    assert len(gs.pl.markerpen(done, reference=reference, show=False)) == 3
+    named = gs.pl.markerpen(done, show=False)[1].get_xticklabels()
+    assert named[0].get_text() == gs.get.markers(done)["NK/T"][0]
     genes = [gene for genes in gs.get.markers(done).values() for gene in genes]
     prior, refined, third = (axis.images[0].get_array() for axis in axes)
     np.testing.assert_allclose(refined, np.corrcoef(done[:, genes].X.T), atol=1e-12)
@@ -95,10 +164,25 @@ def test_bars_count_the_statuses(done):
     axis = gs.pl.marker_changes(done, show=False)
     counts = gs.get.markers_df(done).query("cell_type == 'B'")["status"].value_counts()
     assert {bars.get_label(): abs(bars[2].get_width()) for bars in axis.containers} == dict(counts)
+    beside = [text.get_text() for text in axis.texts if "G78" in text.get_text()]
+    assert sorted(beside[0][2:].split(", ")) == ["G78", "G79", "G80", "G81"]
+
+
+def test_the_plot_of_scores_shows_each_group_and_the_trust(done):
+    done.obs["arm"] = np.where(done.obs["f2"] > done.obs["f2"].median(), "rich", "poor")
+    axis = gs.pl.abundance(done, "arm", show=False)
+    rich = gs.get.abundance_df(done)[done.obs["arm"] == "rich"]
+    np.testing.assert_allclose(axis.collections[2].get_offsets()[:, 0], rich.to_numpy().ravel())
+    assert (
+        axis.get_yticklabels()[2].get_text()
+        == f"B\n{gs.get.cell_types_df(done)['trust_level'][2]} trust"
+    )
 
 
 @pytest.mark.filterwarnings("ignore")  # scanpy's own
-def test_scanpy_draws_the_lists_as_they_are(done):
+def test_scanpy_finds_the_scores_and_draws_the_lists(done):
     done.obs["half"] = pd.Categorical(np.arange(done.n_obs) % 2).rename_categories(str)
+    by_name = sc.get.obs_df(done, ["abundance_NK_T", "abundance_γδ T", "abundance_B"])
+    np.testing.assert_array_equal(by_name, gs.get.abundance_df(done))
     plot = sc.pl.dotplot(done, gs.get.markers(done), "half", return_fig=True)
     assert plot.dot_color_df.shape[1] == sum(map(len, gs.get.markers(done).values()))

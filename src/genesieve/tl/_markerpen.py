@@ -1,31 +1,42 @@
 """Refine marker lists on the user's own data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _anndata, _arguments
+from genesieve._anndata import ColumnKey, Covariates, gene_lists, marker_results
+from genesieve._anndata.gene_lists import Candidates
+from genesieve._anndata.models import store_scores
+from genesieve._anndata.reference import TYPES_COLUMN, read_profiles
 from genesieve._core import markerpen as core
 from genesieve._core import parallel
 from genesieve._core.types import Bools, Ints, Seed
-from genesieve._messages import listing, log
-from genesieve.tl import _marker_input, _marker_report
-from genesieve.tl._marker_input import Candidates, Markers
+from genesieve._docs import shared_arguments
+from genesieve._messages import InputError, arg, log
+from genesieve.io import _references
+from genesieve.io._references import Lists, Orthologues, Reference
 
 _FEWEST_SAMPLES = 3
 
 
+@shared_arguments
 def markerpen(
     adata: AnnData,
-    markers: Markers,
+    markers: Lists | Reference,
     *,
+    groupby: str | None = None,
+    orthologues: Orthologues | None = None,
     penalty: float | str = "auto",
     prior_weight: float = 1.5,
     candidates: Candidates = None,
     exclusive: bool = True,
-    covariates: str | Iterable[str] | None = None,
+    sample_key: ColumnKey = None,
+    batch_key: ColumnKey = None,
+    covariates: Covariates = None,
     n_bootstraps: int = 0,
     tol: float = 1e-3,
     layer: str | None = None,
@@ -44,18 +55,30 @@ def markerpen(
     is all the evidence used: no labels or known fractions are needed. Expects normalised values,
     best on a log scale.
 
+    The default is our own method, and not the published one: each gene is regressed on the scores
+    of all the priors. A number for `penalty` solves the MarkerPen program of Qiu et al. (2021).
+
     Parameters
     ----------
     adata
         Samples by genes.
     markers
-        A dict from cell type to prior genes, or a path for :func:`~genesieve.read_markers`.
-        Names match across letter case, stray spaces and Ensembl versions. A type with fewer than
-        two measured genes is skipped, with a warning.
+        The priors, as lists or as a reference. Lists are a dict from cell type to genes, or a
+        DataFrame or path for :func:`~genesieve.read_markers`; of a differential test, the first
+        100 significant genes that are up are taken. A reference is an AnnData of cells or a table
+        of genes x cell types, or the path of either; each type gets up to 50 genes that are
+        higher in it than in any other. Names match across letter case, stray spaces and Ensembl
+        versions.
+    groupby
+        Column of the reference's `obs` with the cell types.
+    orthologues
+        For priors of another species: a dict from their genes to those of the data, or a
+        DataFrame or path with a column for each species.
     penalty
-        ``"auto"`` refines all the types at once and needs no tuning. Where the data cannot support
-        a refinement it keeps the prior, with a warning. A number between 0 and 1 solves the
-        published program for each type in turn; a larger one gives shorter lists.
+        ``"auto"`` refines all the types at once and needs no tuning. It resists outlying values
+        and leaves out wholly outlying samples. Where the data cannot support a refinement it keeps
+        the prior, with a warning. A number between 0 and 1 solves the published program for each
+        type in turn, on the values as given; a larger one gives shorter lists.
     prior_weight
         How much harder it is for a gene to be added than to be kept; at least 1.
     candidates
@@ -63,32 +86,19 @@ def markerpen(
         and for a type without a list, any gene.
     exclusive
         Put no gene on two refined lists. With a number for `penalty`, the earlier type gets it.
-    covariates
-        Columns of `adata.obs` to regress out first, numeric or categorical. Samples with a missing
-        value are left out.
+    sample_key
+        Column of `adata.obs` with the donors. Samples of one donor count for less the more alike
+        they are, and bootstraps draw whole donors.
+    batch_key, covariates
+        Columns of `adata.obs` whose effects are removed before the genes are compared. Samples
+        with a missing value are left out.
     n_bootstraps
         Repeat the refinement on this many resamples, to give each gene a selection frequency.
     tol
         The largest relative gap between objective and bound that counts as converged.
-    layer
-        Layer to read instead of `adata.X`.
-    mask_var
-        The genes to use: a boolean array or the name of such a column of `adata.var`.
     gene_symbols
-        Column of `adata.var` that names the genes in the result. The lists may use these names or
+        Column of `adata.var` that names the genes in the result. The priors may use these names or
         `adata.var_names`.
-    check_counts
-        Refuse values that look like raw counts.
-    key_added
-        Name under which the result is stored.
-    rng
-        Seed or generator for the bootstraps.
-    n_jobs
-        Number of threads; `None` uses every core.
-    progress
-        Show progress bars; `None` does so on a terminal or in a notebook.
-    copy
-        Return a modified copy and leave `adata` as it is.
 
     Returns
     -------
@@ -97,10 +107,15 @@ def markerpen(
     `.uns[key_added]["genes"]`
         The table that :func:`~genesieve.get.markers_df` returns.
     `.uns[key_added]["fits"]`
-        For each `cell_type`: `penalty`, `objective`, `bound`, `gap`, `converged`, whether the list
-        was `refined` and, if not, a `note` that says why.
-    `.uns[key_added]["params"]`
-        The settings of this run.
+        The columns of :func:`~genesieve.get.cell_types_df`, and the published program's `penalty`,
+        `objective`, `bound`, `gap` and `converged`. The last four are missing where it did not run.
+    `.uns[key_added]["background"]`
+        Genes of no list. :func:`~genesieve.tl.abundance` takes their mean z-score from each
+        score, times the type's `background_weight` in the `fits`.
+    `.uns[key_added]["model"]`
+        What :func:`~genesieve.tl.predict` needs to score other samples on this cohort's scale.
+    `.uns[key_added]["params"]`, `.uns[key_added]["outliers"]`
+        The settings of this run, and the samples that it left out.
     """
     slots = _anndata.Slots(adata, key_added, "markerpen", copy)
     strength = _arguments.number_or_auto("penalty", penalty, at_least=0)
@@ -108,58 +123,68 @@ def markerpen(
     n_bootstraps = _arguments.integer("n_bootstraps", n_bootstraps, at_least=0)
     tol = _arguments.number("tol", tol, above=0)
     generator = np.random.default_rng(rng)
-    priors = _marker_input.read_lists(adata, markers, gene_symbols, core.FEWEST_GENES)
-    allowed = _marker_input.read_candidates(adata, candidates, list(priors), gene_symbols)
-    columns = (
-        [covariates]
-        if isinstance(covariates, str)
-        else list(() if covariates is None else covariates)
+    wanted = _anndata.read_mask(adata, "var", mask_var)
+    design = _anndata.read_design(
+        adata, sample_key=sample_key, batch_key=batch_key, covariates=covariates
     )
-    design, rows = _marker_input.read_covariates(adata, columns)
 
     with parallel.session(n_jobs, progress):
+        priors = _read_priors(adata, markers, groupby, orthologues, wanted, gene_symbols)
+        allowed = gene_lists.read_candidates(adata, candidates, list(priors), gene_symbols)
         expression = _anndata.read_values(
             adata,
-            _anndata.read_design(adata, rows=rows),
+            design,
             layer=layer,
-            mask_var=mask_var,
+            mask_var=wanted,
             gene_symbols=gene_symbols,
             check_counts=check_counts,
+            drop_outliers=strength is None,
         )
-        samples = core.Samples(expression.matrix, expression.moments, design)
-        correlations = core.Correlations(samples)
-        _require_samples(correlations.n_independent, columns)
-        usable = expression.per_gene(correlations.varies, False)
-        names = _marker_input.usable_types(priors, usable, core.FEWEST_GENES)
+        if (n := len(expression.design)) < _FEWEST_SAMPLES:
+            raise InputError(
+                f"Correlations need at least {_FEWEST_SAMPLES} samples, but there are {n}.",
+                "Add samples.",
+            )
+        samples = core.Samples.of(expression.matrix, expression.moments, expression.design)
+        names = gene_lists.usable_types(priors, expression.per_gene(samples.moments.varies, False))
         task = core.Task(
             names,
-            _membership(expression, names, {name: priors[name].measured for name in names}),
+            _membership(expression, names, {name: priors[name].measured for name in names})
+            & samples.moments.varies[:, None],
             _membership(expression, names, allowed),
             strength,
             prior_weight,
             bool(exclusive),
             tol,
         )
-        log(f"Refining {len(names)} marker lists among {usable.sum():,} genes")
-        _marker_report.warn_of_data(correlations, task)
-        lists = dict(zip(names, core.refine(correlations, task), strict=True))
-        expression.result_names(np.concatenate([found.genes for found in lists.values()]))
-        frequencies = None
-        if n_bootstraps:
-            shares = core.bootstrap(samples, task, n_bootstraps, generator)
-            frequencies = dict(zip(names, shares.T, strict=True))
+        log(f"Refining {len(names)} marker lists among {len(task.priors):,} genes")
+        findings = core.analyse(samples, task, n_bootstraps, generator)
 
-    _marker_report.warn_of_lists(lists, task)
+    expression.result_names(findings.weights.any(axis=1))
+    fits = marker_results.fits_table(task, findings)
+    if strength is not None:
+        marker_results.warn_of_data(samples.n_independent, findings)
+    marker_results.warn_of_lists(task, findings, fits)
+    repeated = pd.Index(expression.all_names).duplicated(keep=False)[expression.matrix.columns]
+    signed = core.with_background(
+        findings.weights, findings.background, findings.background_weights
+    )
+    used = signed.any(axis=1)
+    model = marker_results.score_model(expression.moments.select(used), signed[used])
     return slots.write(
+        design=expression.design,
         uns={
-            "genes": _marker_report.genes_table(expression, priors, lists, frequencies),
-            "fits": _marker_report.fits_table(lists, tol),
+            "genes": marker_results.genes_table(expression, priors, ~wanted, task, findings),
+            "fits": fits,
+            "model": store_scores(
+                model, names, adata, expression.matrix.columns[used], gene_symbols
+            ),
+            "background": expression.names[findings.background[~repeated[findings.background]]],
         },
         params={
             "penalty": penalty,
             "prior_weight": prior_weight,
             "exclusive": bool(exclusive),
-            "covariates": columns or None,
             "n_bootstraps": n_bootstraps,
             "tol": tol,
             "layer": layer,
@@ -170,13 +195,35 @@ def markerpen(
     )
 
 
-def _require_samples(n_independent: int, covariates: list[str]) -> None:
-    if n_independent < _FEWEST_SAMPLES:
-        cause = f"covariates {listing(covariates)} leave" if covariates else "the data have"
-        raise ValueError(
-            f"Correlations need at least {_FEWEST_SAMPLES} independent samples, but {cause} "
-            f"{n_independent}. Add samples, or drop a covariate with many levels."
+def _read_priors(
+    adata: AnnData,
+    markers: Lists | Reference,
+    groupby: str | None,
+    orthologues: Orthologues | None,
+    wanted: Bools,
+    gene_symbols: str | None,
+) -> dict[str, gene_lists.GeneList]:
+    pairs = _references.as_orthologues(orthologues)
+    if _references.holds_reference(markers):
+        profiles = read_profiles(
+            adata,
+            _references.as_reference(markers),
+            groupby,
+            wanted,
+            gene_symbols=gene_symbols,
+            orthologues=pairs,
+            ranks_only=True,
         )
+        return profiles.priors(_anndata.gene_names(adata, gene_symbols))
+    if groupby is not None:
+        raise InputError(
+            f"{TYPES_COLUMN} is for a reference, but {arg('markers')} holds lists.",
+            "Leave it out.",
+        )
+    lists = _references.as_lists(markers)
+    priors = gene_lists.read_lists(adata, lists, gene_symbols, orthologues=pairs)
+    gene_lists.warn_of_unmatched(adata, priors, gene_symbols)
+    return priors
 
 
 def _membership(

@@ -1,22 +1,22 @@
 """Marker lists refined by the correlations between genes.
 
-`lists` runs all the cell types, by our own method (`auto`, with `scoring` and `steering`) or by the
-published `program`, whose answer comes from `ascent` and whose proof from `certificate`. All of
-them see the data only through `correlations`.
+`lists` runs all the cell types, by our own method (`auto`) or by the published `program`.
 """
 
-from genesieve._core.markerpen.auto import FEWEST_GENES, MIN_SAMPLES
-from genesieve._core.markerpen.correlations import Correlations, Samples
-from genesieve._core.markerpen.lists import bootstrap, refine
-from genesieve._core.markerpen.task import MarkerList, Task
+from genesieve._core.markerpen.auto import HIGH_TRUST, LOW_TRUST, MIN_SAMPLES
+from genesieve._core.markerpen.lists import Findings, analyse, with_background
+from genesieve._core.markerpen.samples import Samples
+from genesieve._core.markerpen.task import MarkerLists, Task, best_first
 
 __all__ = [
-    "FEWEST_GENES",
+    "HIGH_TRUST",
+    "LOW_TRUST",
     "MIN_SAMPLES",
-    "Correlations",
-    "MarkerList",
+    "Findings",
+    "MarkerLists",
     "Samples",
     "Task",
-    "bootstrap",
-    "refine",
+    "analyse",
+    "best_first",
+    "with_background",
 ]

@@ -6,6 +6,8 @@ import numpy as np
 
 from genesieve._core.types import Bools, Floats, Ints
 
+ONE_GENE = "it has a single gene"
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -28,19 +30,38 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False)
-class MarkerList:
-    """The genes of one cell type, and the evidence for them."""
+class MarkerLists:
+    """The refined lists, and the evidence for them. Arrays are genes x cell types, or by type."""
 
-    genes: Ints
     loadings: Floats
+    """Positive for the genes on the list."""
     specificity: Floats
     """Higher for a gene that follows this type more, and the other types less."""
-    penalty: float = np.nan
-    objective: float = np.nan
-    bound: float = np.nan
-    gap: float = 0.0
-    note: str = ""
+    certainty: Floats
+    """For a gene on the list, an estimate of the share of bootstraps that would choose it."""
+    penalty: Floats
+    objective: Floats
+    bound: Floats
+    notes: list[str]
     """Why the list was not refined; empty if it was."""
+
+    @property
+    def chosen(self) -> Bools:
+        """Whether the gene is on the list."""
+        return self.loadings > 0
+
+    @property
+    def refined(self) -> Bools:
+        """Whether the data chose the list."""
+        return np.array([not note for note in self.notes])
+
+    def spread(self, genes: Ints, n_genes: int) -> "MarkerLists":
+        """Make the rows those of `genes`, among `n_genes`."""
+        loadings, specificity, certainty = np.zeros((3, n_genes, len(self.notes)))
+        specificity[:] = np.nan
+        loadings[genes], specificity[genes] = self.loadings, self.specificity
+        certainty[genes] = self.certainty
+        return replace(self, loadings=loadings, specificity=specificity, certainty=certainty)
 
 
 def best_first(values: Floats) -> Ints:
