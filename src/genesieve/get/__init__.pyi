@@ -4,8 +4,11 @@ from ._design_panel import panel_pairs_df as panel_pairs_df
 from ._design_panel import panel_types_df as panel_types_df
 from ._design_panel import substitutes_df as substitutes_df
 from ._markers import abundance_df as abundance_df
+from ._markers import cell_types_df as cell_types_df
 from ._markers import markers as markers
 from ._markers import markers_df as markers_df
+from ._markers import proportion_intervals_df as proportion_intervals_df
+from ._markers import proportions_df as proportions_df
 from ._modules import module_comparison_df as module_comparison_df
 from ._modules import module_scores_df as module_scores_df
 from ._modules import modules as modules

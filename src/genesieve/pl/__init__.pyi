@@ -1,4 +1,6 @@
 from ._associations import associations as associations
+from ._composition import abundance as abundance
+from ._composition import proportions as proportions
 from ._design_panel import panel_expression as panel_expression
 from ._design_panel import panel_gain as panel_gain
 from ._markerpen import marker_changes as marker_changes

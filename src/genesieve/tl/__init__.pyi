@@ -6,6 +6,7 @@ from ._ensemble_rfe import ensemble_rfe as ensemble_rfe
 from ._gene_modules import gene_modules as gene_modules
 from ._markerpen import markerpen as markerpen
 from ._predict import predict as predict
+from ._proportions import proportions as proportions
 from ._sparse_pca import sparse_pca as sparse_pca
 from ._stability import stability as stability
 from ._validate import validate as validate
