@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -11,10 +10,9 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pandas as pd
+from fetch_data import SETS
 from scipy import sparse
 from threadpoolctl import threadpool_limits
-
-import genesieve as gs
 
 DATA = Path(os.environ.get("GENESIEVE_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -24,11 +22,9 @@ def load(name):
     path = DATA / f"{name}.h5ad"
     if path.exists():
         return ad.read_h5ad(path)
-    loader = re.sub("^(sc|bulk)_|_markerpen$", "", name)
-    loader, *size = re.split(r"_(?=\d+$)", loader)  # as in prostate_singh_6033
-    if loader not in gs.datasets.__all__:
+    if name not in SETS:
         raise SystemExit(f"{path} is missing. Set GENESIEVE_REAL_DATA to the folder that has it.")
-    return getattr(gs.datasets, loader)(*map(int, size))
+    return SETS[name]()
 
 
 def load_logged(name):

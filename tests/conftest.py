@@ -11,14 +11,21 @@ settings.register_profile("seeded", deadline=None, derandomize=True, database=No
 settings.load_profile("seeded")
 
 
+class _Folder(type(Path())):
+    def __truediv__(self, name):
+        if not (path := super().__truediv__(name)).exists():
+            pytest.skip(f"the folder of real data sets has no {name}")
+        return path if path.is_dir() else Path(path)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data sets. Tests that ask for it are skipped where it is absent."""
     default = Path(__file__).parents[2] / "shared" / "data"
     folder = Path(os.environ.get("GENESIEVE_REAL_DATA", default))
     if not folder.is_dir():
-        pytest.skip("no real data sets; set GENESIEVE_REAL_DATA to their folder")
-    return folder
+        pytest.skip("no real data sets; benchmarks/fetch_data.py says how to get them")
+    return _Folder(folder)
 
 
 @pytest.fixture(params=["h5ad", "zarr"])

@@ -109,6 +109,10 @@ def local_copy():
         ("rosmap", {}, "bulk_rosmap_markerpen"),
         ("blood_sdy420", {}, "bulk_blood_sdy420"),
         ("marrow_paul", {}, "sc_marrow_paul"),
+        ("interneurons_tasic", {}, "sc_interneurons_tasic"),
+        ("pancreas_panc8", {}, "sc_pancreas_panc8"),
+        ("blood_kidney", {}, "bulk_blood_kidney"),
+        ("mix_shenorr", {}, "mix_shenorr_gse19830"),
     ],
 )
 def test_loaders_agree_with_separately_converted_files(
@@ -122,11 +126,22 @@ def test_loaders_agree_with_separately_converted_files(
         assert a.to_csv() == b.to_csv().replace("<NA>", "")
 
 
-def test_the_tb_cohorts_agree_with_a_separately_converted_file(local_copy, real_data):
-    ours, theirs = gs.datasets.cohorts_tb(), ad.read_h5ad(real_data / "cohorts_tb.h5ad")
+@pytest.mark.parametrize(
+    "file",
+    [
+        "cohorts_tb",
+        "cohorts_breast",
+        "cohorts_glioma",
+        "cohorts_stemcells",
+        "bulk_pbmc_newman",
+        "bulk_retina_guo",
+    ],
+)
+def test_loaders_agree_with_files_that_were_filtered_and_rounded(local_copy, real_data, file):
+    ours = getattr(gs.datasets, file.removeprefix("bulk_"))()
+    theirs = ad.read_h5ad(real_data / f"{file}.h5ad")
     np.testing.assert_allclose(ours[:, theirs.var_names].X, theirs.X, atol=0.01)
-    for column in ours.obs:
-        assert ours.obs[column].tolist() == theirs.obs[column].tolist()
+    pd.testing.assert_frame_equal(ours.obs, theirs.obs[ours.obs.columns], check_categorical=False)
 
 
 @pytest.mark.parametrize(

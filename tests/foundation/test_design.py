@@ -260,3 +260,15 @@ def test_a_small_class_or_batch_that_lies_far_away_is_kept(declared):
     x, y = rng.normal(size=(50, 400)), np.arange(50) < 3
     x[y] += 10 * rng.normal(size=400)
     assert read(study(x, y=y), drop_outliers=True, **declared).design.outliers == []
+
+
+def test_the_tails_of_one_strong_factor_are_not_outliers():
+    rng = np.random.default_rng(0)
+    x = 0.5 * rng.normal(size=(80, 400)) + 2 * rng.normal(size=(80, 1))
+    assert read(study(x), None, drop_outliers=True).design.outliers == []
+
+
+def test_a_class_with_too_few_donors_is_named():
+    x, donor, y = donors(n_donors=3)
+    with pytest.raises(ValueError, match=r"too few donors to resample: 'control' \(1 donor\)"):
+        read(study(x, y=y, who=donor), sample_key="who", fewest=2)

@@ -333,7 +333,7 @@ def _require_classes(design: NamedDesign) -> None:
     def sizes(counts: Ints, noun: str) -> str:
         few = np.flatnonzero(counts < fewest)
         shown = (
-            f"{design.names[k]!r} ({counts[k]} {noun}{'s' * (counts[k] != 1)})" for k in few[:5]
+            f"{design.names[k]!r} ({counts[k]} {noun}{'s' * int(counts[k] != 1)})" for k in few[:5]
         )
         return ", ".join(shown) + (f" and {len(few) - 5:,} more" if len(few) > 5 else "")
 

@@ -15,7 +15,9 @@ _COUNT_ROWS = 100
 _WHOLE_SHARE = 0.2  # rounding to one decimal makes a tenth of the values whole
 
 _OUTLIER_GENES = 1000
-_OUTLYING = 10.0  # times the median sample's squared distance from the mean
+# An outlier's squared distance from the mean is this many times that quantile of them all. Even
+# along a single normal factor, only one sample in 7,000 is.
+_OUTLYING, _USUAL = 7.0, 0.85
 _LEAST_LEVERAGE = 0.01  # a sample's share of the variance, below which it cannot shape a result
 _MOST_OUTLIERS = 0.1  # more than this share of the samples are a population, not mishaps
 
@@ -80,12 +82,12 @@ def outlying_rows(matrix: Matrix, moments: Moments, design: Design) -> Bools:
 
 def _outlying(matrix: Matrix, design: Design) -> tuple[Floats, Bools]:
     """Return each sample's mean share of the genes' variance, and whether that is too much."""
-    within = Design(np.zeros_like(design.classes), None, design.batches)
+    within = Design(np.zeros_like(design.classes), None, design.batches, design.covariates)
     matrix, moments = adjust(matrix, scan(matrix), within)
     squares = np.where(moments.varies, moments.squares[0], np.inf)
     visit = partial(_leverages, moments.mean, 1 / (squares * len(squares)))
     leverage = np.concatenate(list(matrix.map_blocks(visit)))
-    typical = np.full(len(design), np.median(leverage))
+    typical = np.full(len(design), np.quantile(leverage, _USUAL))
     for rows in [] if design.batches is None else grouped(design.batches):
         typical[rows] = max(typical[rows[0]], np.median(leverage[rows]))
     found = leverage > np.maximum(_OUTLYING * typical, _LEAST_LEVERAGE)

@@ -46,13 +46,15 @@ class Job:
     open_files: ExitStack
     adata: AnnData = field(default_factory=AnnData)
     gene_symbols: str | None = None
+    layer: str | None = None
     design: dict[str, Any] = field(default_factory=dict)
     """The tools' `sample_key`, `batch_key` and `covariates`."""
 
     @property
     def shared(self) -> dict[str, Any]:
         """The arguments of every tool that reads the values, which `load` has checked."""
-        return {"gene_symbols": self.gene_symbols, "check_counts": False, **self.running.workers}
+        values = {"layer": self.layer, "gene_symbols": self.gene_symbols, "check_counts": False}
+        return values | self.running.workers
 
     def step(self, doing: str) -> None:
         """Show progress."""
@@ -127,7 +129,7 @@ class Job:
             elif blocks:
                 adata.X = stack(blocks)
             elif reading.layer:
-                adata.X = adata.layers[reading.layer]
+                adata.X, self.layer = adata.layers[reading.layer], reading.layer
         require_room(self.folder, adata)
         self.say("\n".join(notes))
         self.adata = adata

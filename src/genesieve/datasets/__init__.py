@@ -1,4 +1,8 @@
-"""Simulated data with known truth, and real sets downloaded on demand."""
+"""Simulated data with known truth, and real sets downloaded on demand.
+
+Each real set is samples x genes in float32. ``uns["scale"]`` says what the values are, and
+``uns["source"]`` names the study.
+"""
 
 import lazy_loader
 

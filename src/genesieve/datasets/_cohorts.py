@@ -55,16 +55,16 @@ def cohorts_breast() -> AnnData:
     `label` (ER_pos or ER_neg), `grade`, `age`, `size` and, for NKI and VDX, the time to a distant
     metastasis: `dmfs_days` and `dmfs_event`.
     """
+    columns = {"grade": "grade", "age": "age", "size": "size", "label": "er"}
+    columns |= {"dmfs_days": "t.dmfs", "dmfs_event": "e.dmfs"}
     tables, sheets = {}, []
     for cohort in ("EXPO", "NKI", "VDX"):
-        study, name = read_r(f"{cohort.lower()}s.rda"), f"{cohort.lower()}s"
-        symbols = study[f"annot.{name}"]["HUGO.gene.symbol"].to_numpy()
+        name = f"{cohort.lower()}s"
+        study = read_r(f"{name}.rda")
+        symbols = study[f"annot.{name}"]["NCBI.gene.symbol"].to_numpy()
         tables[cohort] = study[f"data.{name}"].to_pandas().set_axis(symbols, axis=1)
-        sheets.append(study[f"demo.{name}"])
-    sheet = pd.concat(sheets)
-    columns = {"grade": "grade", "age": "age", "size": "size"}
-    columns |= {"label": "er", "dmfs_days": "t.dmfs", "dmfs_event": "e.dmfs"}
-    obs = {ours: sheet[theirs].to_numpy(float, na_value=np.nan) for ours, theirs in columns.items()}
+        sheets.append(study[f"demo.{name}"].reindex(columns=columns.values()).astype(float))
+    obs = dict(zip(columns, np.vstack(sheets).T, strict=True))
     adata = _joined(tables, obs, "expO; van de Vijver et al. 2002; Wang et al. 2005")
     adata.obs["label"] = pd.Categorical(adata.obs["label"].map({0: "ER_neg", 1: "ER_pos"}))
     return adata
@@ -95,11 +95,10 @@ def cohorts_stemcells() -> AnnData:
     or hiPS, and ``obs["cohort"]`` the study.
     """
     study = read_r("stemcells.rda")["stemcells"]
-    by_study = study["gene"].to_pandas().groupby(np.array(text(study["study"])), sort=False)
-    tables = {f"study{name}": table for name, table in by_study}
-    order = np.concatenate(list(by_study.indices.values()))
+    studies, labels = np.array(text(study["study"])), np.array(text(study["celltype"]))
+    tables = {f"study{name}": table for name, table in study["gene"].to_pandas().groupby(studies)}
     return _joined(
-        tables, {"label": np.array(text(study["celltype"]))[order]}, "Rohart et al. 2017"
+        tables, {"label": labels[np.argsort(studies, stable=True)]}, "Rohart et al. 2017"
     )
 
 

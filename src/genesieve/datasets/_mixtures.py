@@ -109,7 +109,7 @@ def pbmc_newman() -> AnnData:
 
     Returns
     -------
-    20 samples by 21,574 genes in log2, with ``frac_B``, ``frac_T``, ``frac_CD4``, ``frac_CD8``,
+    20 samples by 34,694 genes in log2, with ``frac_B``, ``frac_T``, ``frac_CD4``, ``frac_CD8``,
     ``frac_NK`` and ``frac_Mono`` in `obs`.
     """
     with zipfile.ZipFile(fetch("Mysort.zip")) as archive:
@@ -119,7 +119,9 @@ def pbmc_newman() -> AnnData:
         )
     types = {"B": "B cells", "T": "T cells", "CD4": "CD4", "CD8": "CD8", "NK": "NK", "Mono": "Mono"}
     fractions = {name: flow.filter(like=part).sum(axis=1) / 100 for name, part in types.items()}
-    return _mixed(table.T, pd.DataFrame(fractions), "Newman et al. 2015, Nature Methods")
+    return _mixed(
+        table.T.pipe(np.log2), pd.DataFrame(fractions), "Newman et al. 2015, Nature Methods"
+    )
 
 
 def blood_kidney() -> AnnData:
@@ -143,7 +145,7 @@ def retina_guo() -> AnnData:
 
     Returns
     -------
-    20 samples by the 9,877 genes that average over 5 reads, as log2(CPM + 1). `obs` has seven
+    20 samples by the 9,900 genes that average over 5 reads, as log2(CPM + 1). `obs` has seven
     fractions, such as ``frac_Rod``.
     """
     counts = read_table("retina_benchmark_bulk_batch2.rda").T
