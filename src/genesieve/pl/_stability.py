@@ -74,7 +74,7 @@ def stability(
     }
     columns = [*tests]
     if kind == "curves":
-        columns.insert(len(tests) - 1, "kuncheva")
+        columns = [*tests, "kuncheva"] if len(tests) > 1 else ["kuncheva", *tests]
     axes = panels(ax, len(columns), size=(3.6 + 2.6 / len(columns), 3.8))
     colours = palette(table["selector"].unique())
     # Intervals stand side by side, each selector a little to the right of the one before.

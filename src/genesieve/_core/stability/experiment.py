@@ -64,7 +64,7 @@ class Experiment:
     block: Block
     design: Design
     sets: Ints
-    """The `resampling.matched_sets`, within which accuracy has to be earned."""
+    """The `resampling.matched_sets`, within which labels are shuffled and classes are compared."""
     selectors: Mapping[str, Selector]
     request: Request
 
@@ -166,20 +166,28 @@ class _Judge:
         """Return the calls and pairs of `Tested`. A panel `alone` has no reference genes."""
         if alone:
             model = self._assay_trainer.fit(panel, complete=False)
-            scores = model.scores(self._unseen[:, model.columns])
+            columns = model.columns
         else:
             genes = self.training.genes
             model = self._trainer.fit(genes.searchsorted(panel), complete=False)
-            scores = model.scores(self._unseen[:, genes[model.columns]])
+            columns = genes[model.columns]
+        design = self.trial.design
+        if design.values is None or design.covariates is None:
+            scores = model.scores(self._unseen[:, columns])
+        else:
+            # Matched sets would leave too few pairs, so the scores lose what covariates explain.
+            # That regression reads no outcome.
+            everywhere = model.scores(self.experiment.block[:, columns])
+            scores = design.residuals(everywhere)[self.trial.test]
         return self.training.classes[scores.argmax(axis=1)], self._pairs(scores)
 
     def _pairs(self, scores: Floats) -> Floats:
         design, test = self.trial.design, self.trial.test
         pairs = np.zeros((design.n_classes, 2))
         if design.values is not None:
-            events = None if design.events is None else design.events[test]
-            sets = self.experiment.sets[test]
-            pairs[0] = metrics.concordance_counts(scores[:, 0], design.values[test], events, sets)
+            outcome = (design.values, design.events, design.batches)
+            tested = (None if part is None else part[test] for part in outcome)
+            pairs[0] = metrics.concordance_counts(scores[:, 0], *tested)
             return pairs
         for column, k in enumerate(self.training.classes):
             own = self._weights * (design.classes[test] == k)

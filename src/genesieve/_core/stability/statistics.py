@@ -100,14 +100,14 @@ def pooled(sums: Floats, *, by_part: bool = False) -> Floats:
 
 
 def standard_error(values: Floats, overlap: float) -> float:
-    """Estimate the error of a mean over splits (Nadeau and Bengio, 2003).
+    """Estimate the error of a mean over splits whose test sets are dealt in rounds.
 
-    `overlap` is the size of a test set over that of a training set. It keeps the error from
-    vanishing with more subsamples of the same data, as it would if they were independent.
+    `overlap` is the size of a test set over that of a training set: the share of the variance that
+    no number of splits removes, as they all come from the same data (Nadeau and Bengio, 2003).
     """
-    return (
-        float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap))) if len(values) > 1 else 0
-    )
+    if len(values) < 2:
+        return 0.0
+    return float(np.sqrt(values.var(ddof=1) * max(1 / len(values), overlap)))
 
 
 def rate_interval(rates: Floats, overlap: float, worth: float) -> tuple[float, float, float]:
