@@ -103,10 +103,14 @@ def cohorts_stemcells() -> AnnData:
 
 
 def _joined(tables: dict[str, pd.DataFrame], obs: dict[str, Any], source: str) -> AnnData:
-    """Stack samples x genes on the genes that all have, each by its most variable probe."""
+    """Stack samples x genes on the genes that all have, each by its most variable probe.
+
+    The few missing values become their probe's median.
+    """
     unique = {}
     for cohort, table in tables.items():
-        table = table.loc[:, table.notna().all().to_numpy() & table.columns.notna()]
+        table = table.loc[:, table.columns.notna()]
+        table = table.where(table.notna(), np.broadcast_to(table.median(), table.shape))
         table = table.iloc[:, np.argsort(-table.var().to_numpy(), kind="stable")]
         unique[cohort] = table.loc[:, ~table.columns.duplicated()].reset_index(drop=True)
     joined = pd.concat(unique, join="inner").sort_index(axis=1)
