@@ -4,8 +4,9 @@ import warnings
 from functools import cache
 
 import numpy as np
-from harness import DATA, load
-from scipy import sparse
+import pandas as pd
+import scanpy as sc
+from harness import DATA, load, load_logged
 
 import genesieve as gs
 
@@ -24,55 +25,44 @@ FILES = {
 }
 
 
-def lineages(*names):
-    return dict(zip(("T", "B", "NK", "Mono"), names, strict=True))
+def named(text):
+    """Parse ``ours=theirs,...``, where several of a source's names may be joined by bars."""
+    return dict(pair.split("=") for pair in text.split(","))
 
 
-# What each source calls the blood cell types whose fractions are known.
+# What each source calls the cell types whose fractions are known.
 BLOOD = {
-    "PanglaoDB": lineages("T cells", "B cells", "NK cells", "Monocytes"),
-    "besca": lineages("Tcell", "Bcell", "NKcell", "Myeloid"),
-    "MCP-counter": lineages("T cells", "B lineage", "NK cells", "Monocytic lineage"),
-    "Garnett": lineages("T cells", "B cells", "NK cells", "Monocytes"),
-    "MultiomePipe": lineages("T cell", "B cell", "NK cell", "Myeloid cell"),
-    "Seurat": {"CD14": "0", "naive CD4": "2", "B": "4", "NK": "5", "CD8": "6", "CD16": "8"},
-    "ScType": {
-        "naive CD4": "Naive CD4+ T cells",
-        "B": "Naive B cells",
-        "NK": "Natural killer  cells",
-        "Mono": "Classical Monocytes",
-    },
-    "MACA": {
-        "CD4": "CD4+ T cells",
-        "B": "CD20+ B cells",
-        "NK": "NK cells",
-        "CD14": "CD14+ Monocytes",
-        "CD16": "CD16+ Monocytes",
-    },
+    "PanglaoDB": named("T=T cells,B=B cells,NK=NK cells,Mono=Monocytes,Neut=Neutrophils"),
+    "besca": named("T=Tcell,B=Bcell,NK=NKcell,Mono=Myeloid,Neut=Neutrophil"),
+    "MCP-counter": named(
+        "T=T cells,B=B lineage,NK=NK cells,Mono=Monocytic lineage,Neut=Neutrophils"
+    ),
+    "Garnett": named("T=T cells,B=B cells,NK=NK cells,Mono=Monocytes"),
+    "MultiomePipe": named("T=T cell,B=B cell,NK=NK cell,Mono=Myeloid cell"),
+    "MACA": named(
+        "CD4=CD4+ T cells,CD8=CD8+ T cells,B=CD20+ B cells,NK=NK cells,Mono=CD14+ Monocytes"
+    ),
+    "ScType": named(
+        "CD4=Naive CD4+ T cells,CD8=Effector CD8+ T cells,B=Naive B cells,"
+        "NK=Natural killer  cells,Mono=Classical Monocytes,Neut=Neutrophils"
+    ),
+    "Seurat": named("CD4=2,CD8=6,B=4,NK=5,Mono=0"),
+    "sc_pbmc3k": named("CD4=Naive CD4 T,CD8=CD8 T,B=B,NK=NK,Mono=CD14+ Mono"),
+    "sc_pbmc_sorted_zheng": named("T=T cell,B=B cell,NK=NK cell,Mono=CD14+"),
 }
-BLOOD_SUBTYPES = {
-    "besca": {
-        "CD4": "CD4Tcell",
-        "CD8": "CD8Tcell",
-        "naive B": "NaiBcell",
-        "NK": "CD56dimNK",
-        "CD14": "ClassMonocyte",
-        "CD16": "NClassMonocyte",
-    },
-    "PanglaoDB": {
-        "CD4": "T helper cells",
-        "CD8": "T cytotoxic cells",
-        "naive B": "B cells naive",
-        "Mono": "Macrophages",
-    },
-    "ScType": {
-        "CD4": "Memory CD4+ T cells",
-        "effector CD8": "Effector CD8+ T cells",
-        "B": "Memory B cells",
-        "CD16": "Non-classical monocytes",
-    },
-    "Garnett": {"CD4": "CD4 T cells", "CD8": "CD8 T cells", "B": "B cells", "Mono": "Monocytes"},
-    "Seurat": {"CD4": "14", "B": "11", "NK": "13", "Mono": "15"},
+RETINA = {
+    "ScType": named(
+        "Rod=Rod photoreceptor cells,Cone=Cone photoreceptor cells,"
+        "BC=Rod bipolar cells|Cone bipolar cells,HC=Horizontal cells,"
+        "AC=GABAergic amacrine cells|Glycinergic amacrine cells,RGC=Retinal ganglion cells,"
+        "MG=Muller cells"
+    ),
+    "PanglaoDB": named("Rod=Photoreceptor cells,RGC=Retinal ganglion cells,MG=Müller cells"),
+    "retina": named("Rod=Rod,Cone=Cone,BC=BC,HC=HC,AC=AC,RGC=RGC,MG=MG"),
+}
+RAT = {
+    "PanglaoDB": named("Liver=Hepatocytes,Brain=Neurons,Lung=Pulmonary alveolar type II cells"),
+    "ScType": named("Liver=Hepatocytes,Brain=Mature neurons,Lung=Pulmonary alveolar type I cells"),
 }
 BRAIN = {
     "astrocytes": "Astrocytes",
@@ -82,17 +72,9 @@ BRAIN = {
     "neurons": "Neurons",
 }
 
-# The first pattern that a single-cell label matches gives its type.
-_SUBTYPES = {"CD14": "CD14", "FCGR3A": "CD16", "CD4": "CD4", "CD8": "CD8", "NK": "NK", "B$": "B"}
-_LINEAGES = {"Mono": "Mono", "CD[48]": "T", "NK": "NK", "B$": "B"}
-CELLS = {
-    "pbmc3k": ("sc_pbmc3k", _LINEAGES),
-    "pbmc3k subtypes": ("sc_pbmc3k", _SUBTYPES),
-    "zheng": ("sc_pbmc_sorted_zheng", _LINEAGES),
-    "zheng subtypes": ("sc_pbmc_sorted_zheng", _SUBTYPES),
-    "darmanis": ("sc_brain_darmanis", {}),
-}
-UNLISTED = ("DC", "Platelet", "CD34+")
+
+# The first pattern that a blood cell's label matches gives its type; other cells are left out.
+_BLOOD_TYPES = {"Mono": "Mono", "NK": "NK", "B$": "B", "CD8": "CD8", r"CD4\b": "CD4"}
 
 
 @cache
@@ -100,48 +82,43 @@ def whole_file(source):
     kind = {"brain": "published", "brain, search range": "range"}.get(source)
     if kind and not DATA.is_dir():
         return gs.datasets.brain_markers(kind)
-    where = {"tissueType": ["Immune system", "Brain", "Liver", "Lung"]}
+    if source == "retina":
+        levels = np.log(retina_reference() + 0.1)
+        lifts = {t: levels[t] - levels.drop(columns=t).max(axis=1) for t in levels}
+        return {t: list(lift.nlargest(50).index) for t, lift in lifts.items()}
+    if source.startswith("sc_"):
+        adata = load_logged(source)
+        sc.tl.rank_genes_groups(
+            adata, "lineage" if "lineage" in adata.obs else "cell_type", n_genes=50
+        )
+        return pd.DataFrame(adata.uns["rank_genes_groups"]["names"]).to_dict("list")
+    where = {"tissueType": ["Immune system", "Eye", "Brain", "Liver", "Lung"]}
     with warnings.catch_warnings(action="ignore"):
         return gs.read_markers(DATA / FILES[source], where=where if source == "ScType" else None)
 
 
-def published(source, names=None):
+def published(source, names):
     """Some lists of a source, under our names for their cell types."""
-    return {ours: whole_file(source)[theirs] for ours, theirs in (names or BLOOD[source]).items()}
+    lists = whole_file(source)
+    return {
+        t: [g for name in theirs.split("|") for g in lists[name]] for t, theirs in names.items()
+    }
+
+
+def retina_reference():
+    return pd.read_csv(DATA / "retina_reference.csv.gz", index_col=0)
 
 
 @cache
 def cells(name):
-    """Counts per 10,000 of the genes that at least 10 cells express, their names, and the types."""
-    file, patterns = CELLS[name]
-    adata = load(file)
-    adata = adata[:, np.ravel((adata.X > 0).sum(axis=0)) >= 10]
+    """Counts of labelled cells. Those of blood are merged into five types."""
+    adata = load(name)
     labels = adata.obs["cell_type"].astype(str)
-    types = labels.copy()
-    for pattern, merged in reversed(patterns.items()):
+    types = pd.Series(None, labels.index, object) if "pbmc" in name else labels
+    for pattern, merged in reversed(_BLOOD_TYPES.items() if "pbmc" in name else []):
         types[labels.str.contains(pattern)] = merged
-    counts = sparse.csr_array(adata.X, dtype=np.float64)
-    return sparse.diags_array(1e4 / counts.sum(axis=1)) @ counts, adata.var_names, types.to_numpy()
-
-
-@cache
-def _ranked(name, by):
-    values, genes, types = cells(name)
-    values, ranked = values.log1p(), {}
-    for cell_type in np.setdiff1d(types, UNLISTED):
-        groups = values[types == cell_type], values[types != cell_type]
-        lift = groups[0].mean(axis=0) - groups[1].mean(axis=0)
-        errors = (((g**2).mean(axis=0) - g.mean(axis=0) ** 2) / g.shape[0] for g in groups)
-        detected = (groups[0] > 0).mean(axis=0) - (groups[1] > 0).mean(axis=0)
-        t = lift / np.sqrt(sum(errors) + 1e-12)
-        score = {"t": t, "fold change": lift, "detection": detected}[by]
-        ranked[cell_type] = list(genes[np.argsort(-score)])
-    return ranked
-
-
-def from_cells(name, n_genes, by="t"):
-    """The top genes of each type against the rest, by Welch's t, fold change or detection rate."""
-    return {cell_type: genes[:n_genes] for cell_type, genes in _ranked(name, by).items()}
+    adata.obs = pd.DataFrame({"cell_type": types.astype("category")})
+    return adata[types.notna()].copy()
 
 
 def corrupted(priors, measured, rng, random=0.0, swapped=0.0):

@@ -1,76 +1,138 @@
-"""Measure how well refined marker lists track true fractions, and how specific their genes are.
+"""Measure how well the scores of marker lists track true fractions, and how specific genes are.
 
 python benchmarks/markers_quality.py [--variants]
 """
 
 import argparse
 import warnings
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
+import anndata as ad
 import numpy as np
 import pandas as pd
+import scanpy as sc
 from harness import load_logged, table
-from markers_cases import all_cases, seeded
+from markers_cases import cohort_lists, held_out_lists
 from markers_priors import BRAIN, cells, published, whole_file
-from scipy.stats import spearmanr
 
 import genesieve as gs
-from genesieve._core.markerpen import auto, scoring, steering
+from genesieve._core.markerpen import auto, lists, samples
 
 
 def refined(adata, priors, **settings):
     with warnings.catch_warnings(action="ignore"):
-        gs.tl.markerpen(adata, priors, **settings)
+        gs.tl.markerpen(adata, priors, n_jobs=1, **settings)
     return gs.get.markers(adata)
 
 
-def accuracy(adata, cell_type, genes):
-    """Spearman's correlation of a list's mean z-score with the true fraction."""
-    values = np.asarray(adata.X[:, adata.var_names.get_indexer(genes)], dtype=np.float64)
-    score = ((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-12)).mean(axis=1)
-    return spearmanr(score, adata.obs[cell_type]).statistic
+def zscores(adata):
+    values = adata.to_df().astype(float)
+    return (values - values.mean()) / values.std().clip(lower=1e-12)
 
 
-def gains(cases, new_samples=False, **settings):
-    """A row per case and cell type. With `new_samples`, refine on 60% and score on the others."""
+def plain(adata, priors):
+    genes = list({gene for genes in priors.values() for gene in genes})
+    z = zscores(adata[:, genes])
+    return pd.DataFrame({name: z[genes].mean(axis=1) for name, genes in priors.items()})
+
+
+def ours(adata, priors, **settings):
+    refined(adata, priors, **settings)
+    gs.tl.abundance(adata, n_jobs=1)
+    return gs.get.abundance_df(adata)
+
+
+def linear_model(adata, priors):
+    """Regress each sample's z-scores on all the lists and take the t values, as decoupler's MLM."""
+    z = zscores(adata).to_numpy().T
+    design = np.column_stack([*(adata.var_names.isin(g) for g in priors.values()), np.ones(len(z))])
+    coefficients, squares = np.linalg.lstsq(design, z)[:2]
+    return pd.DataFrame((coefficients[:-1] / np.sqrt(squares)).T, adata.obs_names, list(priors))
+
+
+def program_on_capped(adata, priors, **settings):
+    """The published program on the default's matrix, whose leading eigenvalues are capped."""
+    z = zscores(adata) / np.sqrt(adata.n_obs - 1)
+    values, vectors = np.linalg.eigh(z @ z.T)
+    shrink = np.sqrt(np.minimum(1, 0.01 * adata.n_vars / np.maximum(values, 1e-9)))
+    capped = pd.DataFrame((vectors * shrink) @ vectors.T @ z.to_numpy(), z.index, z.columns)
+    return plain(adata, priors | refined(ad.AnnData(capped), priors, **settings))
+
+
+def gains(cases, score=ours):
+    """A row per case and cell type: the Spearman correlation with the truth, and its rise."""
     rows = []
     for case in cases:
-        train = test = case.adata
-        if new_samples:
-            chosen = seeded(case.name).permutation(train.n_obs) < 0.6 * train.n_obs
-            train, test = train[chosen].copy(), test[~chosen].copy()
-        lists = refined(train, case.priors, **settings)
-        for cell_type in case.adata.obs.columns.intersection(list(case.priors)):
-            prior = case.priors[cell_type]
-            before = accuracy(test, cell_type, prior)
-            gain = accuracy(test, cell_type, lists.get(cell_type, prior)) - before
-            rows.append((case.family, case.name, cell_type, case.held_out, before, gain))
-    return pd.DataFrame(rows, columns=["family", "case", "cell type", "held out", "prior", "gain"])
+        before, after = plain(case.adata, case.given), score(case.adata, case.given)
+        trust = gs.get.cell_types_df(case.adata).set_index("cell_type") if score is ours else None
+        for name in case.truth.columns.intersection(list(case.given)):
+            old, new = (
+                case.truth[name].corr(scores.get(name, before[name]), method="spearman")
+                for scores in (before, after)
+            )
+            level = trust["trust_level"].get(name) if score is ours else None
+            rows.append((case.family, new, new - old, level))
+    return pd.DataFrame(rows, columns=["family", "accuracy", "gain", "trust"])
 
 
-def summary(results):
-    gain = results["gain"]
-    return {
-        "lists": len(gain),
-        "prior": f"{results['prior'].mean():.2f}",
-        "mean gain": f"{gain.mean():+.3f}",
-        "worst": f"{gain.min():+.3f}",
-        "lose > 0.02": int((gain < -0.02).sum()),
-        "lose > 0.10": int((gain < -0.10).sum()),
-    }
+def compared(cases, methods):
+    """A row per method: the mean gain of each family and of the families, and the worst loss."""
+    rows = []
+    for method, results in methods:
+        means = results.groupby("family", sort=False)["gain"].mean()
+        means = {**means, "mean": means.mean(), "worst": results["gain"].min()}
+        rows.append(
+            {"method": method}
+            | {name: f"{value:+.3f}" for name, value in means.items()}
+            | {f"lose > 0.1, of {len(results)}": int((results["gain"] < -0.1).sum())}
+        )
+    table(cases, rows)
 
 
-def by_family(results):
-    families = [*results.groupby("family", sort=False), ("all", results)]
-    return [{"cases": family, **summary(rows)} for family, rows in families]
+def variants(cases):
+    """Leave out one step at a time, and run the published program."""
+    for method, change in {
+        "values not winsorised": patch.object(samples, "_MOST_EXTREMES", 0),
+        "components not capped": patch.object(auto, "_LARGEST_SHARE", 1),
+        "no regression on the other types": patch.object(auto, "_RIDGE", 1e3),
+        "no genes added": patch.object(auto, "_MOST_ADDED", 0),
+        "chosen genes count equally": patch.object(
+            auto, "special", SimpleNamespace(ndtr=np.ones_like)
+        ),
+        "no share for the prior": patch.object(auto, "_PRIOR_WORTH", 0),
+        "no background": patch.object(lists, "_BACKGROUND", 0),
+    }.items():
+        with change:
+            yield method, gains(cases)
+    yield "published program, 0.45", gains(cases, partial(ours, penalty=0.45))
+    for penalty, candidates in ((0.45, None), (0.2, []), (0.1, [])):
+        score = partial(program_on_capped, penalty=penalty, candidates=candidates)
+        scope = "all genes" if candidates is None else "priors only"
+        yield f"program on capped matrix, {penalty}, {scope}", gains(cases, score)
+
+
+def by_trust(results):
+    return [
+        {
+            "trust": level,
+            "scores": len(accuracy),
+            "mean accuracy": accuracy.mean(),
+            "lowest": accuracy.min(),
+            "below 0": int((accuracy < 0).sum()),
+        }
+        for level, accuracy in results.groupby("trust")["accuracy"]
+    ]
 
 
 @cache
 def specific_genes():
     """Genes x types: whether single brain cells have it twice as high there as in any other."""
-    values, genes, types = cells("darmanis")
-    means = pd.DataFrame({t: values[types == t].mean(axis=0) for t in BRAIN}, index=genes)
+    adata = cells("sc_brain_darmanis").copy()
+    sc.pp.filter_genes(adata, min_cells=10)
+    sc.pp.normalize_total(adata)
+    means = adata.to_df().groupby(adata.obs["cell_type"].astype(str)).mean().T
     return pd.DataFrame({t: means[t] > 2 * means.drop(columns=t).max(axis=1) for t in BRAIN})
 
 
@@ -82,55 +144,33 @@ def specific_share(lists):
 def brain_specificity(priors):
     brain = load_logged("bulk_rosmap_markerpen")
     priors = {t: [g for g in genes if g in brain.var_names] for t, genes in priors.items()}
-    lists = refined(brain, priors)
-    added = {t: [g for g in genes if g not in priors[t]] for t, genes in lists.items()}
+    found = refined(brain, priors)
+    added = {t: [g for g in genes if g not in priors[t]] for t, genes in found.items()}
     return {
         "prior": specific_share(priors),
-        "prior, cut to length": specific_share({t: priors[t][: len(lists[t])] for t in lists}),
-        "refined": specific_share(lists),
+        "refined": specific_share(found),
         "added genes": specific_share(added),
         "added": sum(map(len, added.values())),
-        "fewest kept": min(len(lists[t]) - len(added[t]) for t in lists),
     }
-
-
-def variants(cases):
-    """Leave out one part of the method at a time, and run the published program."""
-    cases = [
-        case for case in cases if case.family.endswith(("single-cell lists", "published lists"))
-    ]
-    rows = [{"method": "auto", **summary(gains(cases))}]
-    for method, change in {
-        "auto, components not capped": patch.object(scoring, "_LOWEST_LEVEL", np.inf),
-        "auto, no contrast in the scores": patch.object(scoring, "_CONTRAST", 0),
-        "auto, additions not steered": patch.object(steering, "_WORTH_A_MOVE", np.inf),
-        "auto, no genes added": patch.object(auto, "_TO_ADD", np.inf),
-    }.items():
-        with change:
-            rows.append({"method": method, **summary(gains(cases))})
-    rows.append({"method": "published, penalty=0.45", **summary(gains(cases, penalty=0.45))})
-    return rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variants", action="store_true", help="also compare other methods")
+    parser.add_argument("--variants", action="store_true", help="also leave out each step")
     with_variants = parser.parse_args().variants
-    cases = all_cases()
-    results = gains(cases)
-    table("Cases used for the design", by_family(results[~results["held out"]]))
-    table("Cases held out", by_family(results[results["held out"]]))
-    table("Largest losses", results.nsmallest(10, "gain").to_dict("records"))
-    large = [case for case in cases if case.adata.n_obs >= 100]
-    table("Scored on other samples than refined on", by_family(gains(large, new_samples=True)))
+    for title, cases in (("Mixtures", held_out_lists()), ("Measured cohorts", cohort_lists())):
+        cases = list(cases)
+        methods = [("default", gains(cases)), ("linear model (MLM)", gains(cases, linear_model))]
+        if with_variants and title == "Measured cohorts":
+            methods += variants(cases)
+        compared(f"{title}: gain over the prior's mean z-score", methods)
+        table(f"{title}: accuracy by trust", by_trust(methods[0][1]))
     sources = {"Qiu et al.": whole_file("brain"), "PanglaoDB": published("PanglaoDB", BRAIN)}
     table(
         "Share of specific markers in the brain",
         [{"lists": name, **brain_specificity(priors)} for name, priors in sources.items()],
     )
     print(f"\nThe lists refined in R: {specific_share(whole_file('brain, refined in R')):.3f}")
-    if with_variants:
-        table("Other methods, on blood with uncorrupted lists", variants(cases))
 
 
 if __name__ == "__main__":

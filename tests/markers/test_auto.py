@@ -98,9 +98,9 @@ def test_an_unlogged_sample_is_left_out_and_named_unless_the_program_is_the_publ
     assert not len(adata.uns["markerpen"]["outliers"])
 
 
-def test_a_type_whose_few_live_genes_mark_another_is_not_refined(mixture):
+def test_a_type_whose_list_has_only_a_small_clique_is_not_refined(mixture):
     adata, priors, _ = mixture(n=300, p=1000)
-    adata.X[:, 500:508] += 0.3 * adata.X[:, 40:48] - 0.2 * adata.X[:, 20:28]
+    adata.X[:, 500:508] += 0.5 * np.random.default_rng(1).normal(size=(300, 1))
     priors["absent"] = [f"G{j}" for j in range(500, 560)]
     with pytest.warns(UserWarning, match="for 'absent': .* as if the type were absent"):
         assert refined(adata, priors)["absent"] == priors["absent"]
@@ -130,8 +130,7 @@ def test_trust_falls_with_noise_and_with_likeness_to_another_type(mixture):
     adata, priors, truth = mixture(n=150)
     adata.X[:, 20:40] += np.random.default_rng(1).normal(0, 3, (150, 20))
     priors["B"], priors["twin"] = truth["B"][:10], truth["B"][10:]
-    with pytest.warns(UserWarning, match="kept as given"):
-        refined(adata, priors)
+    refined(adata, priors)
     types = gs.get.cell_types_df(adata).set_index("cell_type")
     assert types["trust_level"].to_dict() == dict.fromkeys(priors, "low") | {"NK/T": "high"}
     assert types["trust"].drop("NK/T").max() < 0.4
