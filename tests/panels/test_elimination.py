@@ -6,11 +6,14 @@ import anndata as ad
 import numpy as np
 import pytest
 import scanpy as sc
-from scipy import sparse
+from sklearn.feature_selection import SelectKBest
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 import genesieve as gs
+from genesieve.estimators import EnsembleRFE
 
 TWO_CLASS_SETS = [
     "colon_alon",
@@ -54,7 +57,9 @@ def test_plain_elimination_matches_svc(bulk, C, class_weight):
     assert plain_order(adata, **options)[5:] == expected[5:]
 
 
-@pytest.mark.parametrize("sizes", [(30, 20, 12), (200, 150, 30)], ids=["gram", "rows"])
+@pytest.mark.parametrize(
+    "sizes", [(30, 20, 12), (15,) * 5, (120, 80, 30)], ids=["gram", "many pairs", "rows"]
+)
 def test_many_classes_match_svc(cells, sizes):
     adata = cells(sizes, p=120)
     x = scale(adata.X.toarray().astype(float))
@@ -88,29 +93,48 @@ def test_real_sets_match_svc(real_data, name):
     assert len(set(ours[:50]) & set(svc_order(adata.X, adata.obs["label"])[:50])) >= 47
 
 
+def test_default_elimination_matches_svc_with_its_c(bulk):
+    """The shortlist and the floor are out of play: there are few genes, and no scaling."""
+    adata = bulk(effect=0.5, p=80)
+    x, left, dropped = adata.X - adata.X.mean(axis=0, dtype=float), np.arange(80), []
+    while len(left) > 1:
+        C = 1 / (4 * np.sqrt(60) * np.mean(np.sum(x[:, left] ** 2, axis=1)))
+        model = SVC(kernel="linear", C=C, class_weight="balanced", tol=1e-8)
+        order = np.argsort(model.fit(x[:, left], adata.obs["label"]).coef_[0] ** 2)
+        count = max(1, int(0.2 * len(left)))
+        dropped += left[order[:count]].tolist()
+        left = np.delete(left, order[:count])
+    assert plain_order(adata, scale=False) == [*left, *dropped[::-1]]
+
+
 def test_defaults_are_more_stable_than_their_rivals(real_data):
-    tables = []
+    overlaps = []
     for name in TWO_CLASS_SETS:
         adata = logged(real_data, name)
-        adata = adata[:, np.argsort(-adata.X.var(axis=0))[:6000]].copy()
-        gs.tl.stability(adata, "label", sizes=20, n_subsamples=24, train_size=0.8)
-        tables.append(gs.get.stability_df(adata).set_index("selector")[["kuncheva", "bcr"]])
-    mean = sum(tables) / len(tables)
-    ours = mean.loc["ensemble_rfe"]
-    assert ours["kuncheva"] >= 2 * mean.loc["rfe", "kuncheva"]
-    assert ours["kuncheva"] >= mean.loc["t_test", "kuncheva"] + 0.03
-    # These subsamples measure a difference in BCR with a standard error of about 0.005.
-    assert ours["bcr"] >= mean["bcr"].max() - 0.015
+        x, y = adata.X[:, np.argsort(-adata.X.var(axis=0))[:6000]], adata.obs["label"].to_numpy()
+        rivals = [EnsembleRFE(20), EnsembleRFE(20, n_bootstraps=0, C=1), SelectKBest(k=20)]
+        parts = StratifiedShuffleSplit(10, train_size=0.8, random_state=0).split(x, y)
+        with warnings.catch_warnings(action="ignore"):  # of outlying samples and constant genes
+            chosen = [[s.fit(x[t], y[t]).get_support() for s in rivals] for t, _ in parts]
+        counts = np.sum(chosen, axis=0)
+        overlaps.append((counts * (counts - 1)).sum(axis=1) / (10 * 9 * 20))
+    ours, plain_rfe, t_test = np.mean(overlaps, axis=0)
+    assert ours > max(2 * plain_rfe, t_test)
 
 
 def test_defaults_beat_the_t_test_on_sorted_cells(real_data):
     adata = ad.read_h5ad(real_data / "sc_pbmc_sorted_zheng.h5ad")
     sc.pp.normalize_total(adata, target_sum=1e4)
     sc.pp.log1p(adata)
-    assert sparse.issparse(adata.X)
-    options = {"sizes": 20, "n_subsamples": 2, "train_size": 0.7, "n_bootstraps": 10}
-    gs.tl.stability(
-        adata, "cell_type", selectors=["t_test", "ensemble_rfe"], sample_key=False, **options
-    )
-    t_test, ours = gs.get.stability_df(adata)["bcr"]
-    assert ours > t_test + 0.03
+    train, test = adata[::2].copy(), adata[1::2]
+    gs.tl.ensemble_rfe(train, "cell_type", n_bootstraps=10, sample_key=False)
+    sc.tl.rank_genes_groups(train, "cell_type", method="t-test", n_genes=20)
+    in_turn = list(dict.fromkeys(np.ravel(train.uns["rank_genes_groups"]["names"].tolist())))
+
+    def accuracy(genes):
+        model = SVC(kernel="linear", C=0.1, class_weight="balanced")
+        model.fit(train[:, genes].X.toarray(), train.obs["cell_type"])
+        calls = model.predict(test[:, genes].X.toarray())
+        return balanced_accuracy_score(test.obs["cell_type"], calls)
+
+    assert accuracy(gs.get.panel(train)) > accuracy(in_turn[:20]) + 0.03

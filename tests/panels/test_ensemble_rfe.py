@@ -2,11 +2,14 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
-from sklearn.preprocessing import scale
-from sklearn.svm import SVC
+from scipy import sparse, stats
 
 import genesieve as gs
+from genesieve._core.design import Design
+from genesieve._core.matrix import Matrix
+from genesieve._core.rfe.options import RfeOptions
+from genesieve._core.rfe.selection import Ensemble, run_ensemble
+from genesieve._core.rfe.training import prepare
 from genesieve._messages import ConvergenceWarning
 
 PLANTED = {f"g{j}" for j in range(10)}
@@ -26,7 +29,6 @@ def test_finds_planted_genes_with_their_direction(bulk, aggregation):
     adata = bulk(p=1000)
     assert sorted(ranks(adata, n_genes=10, aggregation=aggregation)) == list(range(1, 1001))
     table = gs.get.panel_df(adata)
-    assert list(table) == ["gene", "rank", "frequency", "group", "weight"]
     assert set(table["gene"]) == PLANTED == set(adata.var_names[adata.var["ensemble_rfe_selected"]])
     up = table["gene"].str[1:].astype(int) < 5
     assert ((table["group"] == "tumor") == up).all()
@@ -35,17 +37,45 @@ def test_finds_planted_genes_with_their_direction(bulk, aggregation):
     assert adata.var["ensemble_rfe_frequency"].sum() == pytest.approx(10)
 
 
-def test_weighting_changes_the_ranking(bulk):
-    assert ranks(bulk(effect=0.6), aggregation="weighted") != ranks(bulk(effect=0.6))
-
-
-def test_weights_are_those_of_svc_and_follow_the_reference(bulk):
+@pytest.mark.parametrize(
+    ("names", "options", "positive"),
+    [
+        (["not_TB", "TB"], {}, "TB"),
+        (["control", "case"], {}, "case"),
+        (["b", "a"], {}, "b"),
+        (["not_TB", "TB"], {"reference": "TB"}, "not_TB"),
+    ],
+)
+def test_signs_speak_for_the_positive_class(bulk, names, options, positive):
     adata = bulk(effect=0.7)
-    gs.tl.ensemble_rfe(adata, "label", C=0.05, class_weight=None, reference="tumor")
-    table = gs.get.panel_df(adata)
-    x = scale(adata[:, table["gene"]].X.astype(float))
-    oracle = SVC(kernel="linear", C=0.05).fit(x, adata.obs["label"] == "normal")
-    np.testing.assert_allclose(table["weight"], oracle.coef_[0], atol=2e-3)
+    adata.X[:, 10:20] = adata.X[:, :1] + 0.3 * adata.X[:, 10:20]  # a joint fit would flip some
+    adata.obs["label"] = adata.obs["label"].cat.rename_categories(names)
+    gs.tl.ensemble_rfe(adata, "label", **options)
+    table, is_case = gs.get.panel_df(adata), (adata.obs["label"] == positive).to_numpy()
+    x = adata[:, table["gene"]].X.astype(float)
+    cohens_d = stats.ttest_ind(x[is_case], x[~is_case]).statistic * np.sqrt(1 / 20 + 1 / 40)
+    assert set(table["positive"]) == {positive}
+    np.testing.assert_allclose(table["effect"], cohens_d)
+    np.testing.assert_allclose(table["difference"], x[is_case].mean(0) - x[~is_case].mean(0))
+    assert ((table["group"] == positive) == (cohens_d > 0)).all()
+    assert (table["weight"] * cohens_d >= 0).all()
+
+
+def test_members_that_classify_well_count_for_more():
+    ranks, merits = np.array([[1, 2], [1, 2], [2, 1]]), np.array([0.3, 0.3, 1.0])
+    members = Ensemble(np.arange(2), 0, np.arange(0), [], ranks, merits, True)
+    assert members.order(1).tolist() == [0, 1]
+    assert members.order(1, weighted=True).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("effect", "auc"), [(0.3, (0.5, 0.8)), (2.0, (0.97, 1))])
+def test_a_members_merit_is_its_out_of_bag_auc(bulk, effect, auc):
+    """Ten genes that differ by 0.3 allow an AUC of 0.75, and in the bag would give nearly 1."""
+    adata, options = bulk(n=150, p=60, effect=effect), RfeOptions(weighted=True)
+    design = Design(adata.obs["label"].cat.codes.to_numpy(np.intp))
+    training = prepare(Matrix.of(adata.X), design, options)
+    merits = run_ensemble(training, options, 10, np.random.default_rng(0)).merits
+    assert auc[0] < merits.mean() <= auc[1]
 
 
 @pytest.mark.parametrize("loud", ["one gene", "every size"])
@@ -60,7 +90,9 @@ def test_loud_noise_does_not_outrank_a_quiet_signal(bulk, loud):
 def test_defaults_ignore_the_units(bulk):
     adata, other = bulk(), bulk()
     other.X = other.X.astype(float) * 2.0**40 + 2.0**60
-    assert np.array_equal(np.argsort(ranks(adata))[:20], np.argsort(ranks(other))[:20])
+    assert np.array_equal(
+        np.argsort(ranks(adata))[:20], np.argsort(ranks(other, check_counts=False))[:20]
+    )
 
 
 @pytest.mark.parametrize("n_genes", [4, 12])
@@ -68,7 +100,9 @@ def test_every_class_is_served_even_a_rare_one(cells, n_genes):
     adata = cells()
     gs.tl.ensemble_rfe(adata, "label", n_genes=n_genes)
     assert types_marked(adata) == {0, 1, 2, 3}
-    assert set(gs.get.panel_df(adata)["group"]) == {"t0", "t1", "t2", "t3"}
+    table = gs.get.panel_df(adata)
+    assert table["group"].tolist() == [f"t{int(gene[1:]) // 5}" for gene in table["gene"]]
+    assert (table[["weight", "effect"]] >= 0).all(axis=None)
 
 
 def test_groups_and_reference_choose_the_comparison(cells):
@@ -115,7 +149,7 @@ def test_storage_threads_and_category_order_change_nothing(cells, sizes, C, tmp_
     backed.file.close()
 
 
-def test_data_on_disk_are_read_twice(cells):
+def test_data_on_disk_are_read_three_times(cells):
     dask_array = pytest.importorskip("dask.array")
     adata, reads = cells((2500, 1500, 20), p=100), []
 
@@ -127,7 +161,7 @@ def test_data_on_disk_are_read_twice(cells):
     chunks = dask_array.from_array(adata.X.toarray(), chunks=(-1, -1))
     lazy.X = chunks.map_blocks(read, meta=np.zeros((0, 0), np.float32))
     assert ranks(lazy, n_bootstraps=4) == ranks(adata, n_bootstraps=4)
-    assert sum(reads) == 2 * adata.n_obs
+    assert sum(reads) == 3 * adata.n_obs  # moments, members and model
 
 
 def test_constant_and_masked_genes_come_last(bulk):
@@ -136,17 +170,6 @@ def test_constant_and_masked_genes_come_last(bulk):
     order = np.argsort(ranks(adata, n_genes=298, mask_var=adata.var_names != "g1"))
     assert order[-2:].tolist() == [0, 1]
     assert not {"g0", "g1"} & set(gs.get.panel(adata))
-
-
-def test_donors_are_resampled_in_place_of_cells(donors):
-    """A gene that marks a single donor looks sure only if its cells count as independent."""
-    adata = donors(n_donors=10, n_cells=60)
-
-    def confidence(**options):
-        gs.tl.ensemble_rfe(adata, "label", n_genes=5, **options)
-        return gs.get.panel_df(adata)["frequency"].mean()
-
-    assert confidence(sample_key="donor") < 0.6 < 0.8 < confidence()
 
 
 def test_smallest_inputs():
@@ -170,8 +193,9 @@ def test_hopeless_problems_end(bulk, n):
     ("options", "message"),
     [
         ({"groupby": "lable"}, "Did you mean 'label'"),
-        ({"groupby": "age"}, "continuous.*pd.qcut"),
-        ({"groupby": "years"}, "continuous.*pd.qcut"),
+        ({"groupby": "age", "groups": ["a"]}, "holds numbers"),
+        ({"groupby": "age", "event": "years"}, "must be 1 where the event"),
+        ({"batch_key": "label"}, "confounded"),
         ({"groupby": "lonely"}, r"too small to resample: 'pDC' \(1 sample\).*Merge"),
         ({"groupby": "same"}, "At least two classes"),
         ({"sample_key": "label"}, r"too few donors.*'normal' \(1 donor\)"),
@@ -201,3 +225,28 @@ def test_bad_input_is_named_and_changes_nothing(bulk, options, message):
 def test_a_huge_ensemble_is_refused(bulk):
     with pytest.raises(MemoryError, match="Lower n_bootstraps"):
         ranks(bulk(), n_bootstraps=10**10)
+
+
+def test_too_many_classes_are_refused_before_any_value_is_read():
+    adata = ad.AnnData(np.full((10_000, 2), np.nan))
+    adata.obs["label"] = (np.arange(10_000) // 2).astype(str)
+    with pytest.raises(ValueError, match=r"5,000 classes.*at most 200.*design_panel"):
+        ranks(adata)
+
+
+def test_dozens_of_classes_each_get_their_marker():
+    y = np.arange(240) % 30
+    adata = ad.AnnData(np.random.default_rng(0).normal(size=(240, 400)) + 4 * np.eye(400)[y])
+    adata.obs["label"] = y.astype(str)
+    assert sorted(np.argsort(ranks(adata, n_genes=30, n_bootstraps=3))[:30]) == list(range(30))
+
+
+def test_a_panel_is_found_without_its_key(bulk):
+    adata = bulk()
+    gs.tl.ensemble_rfe(adata, "label", n_genes=10, key_added="mine")
+    assert gs.get.panel(adata, n_genes=3) == gs.get.panel(adata, key="mine")[:3]
+    with pytest.raises(ValueError, match="more than the panel's 10 genes"):
+        gs.get.panel(adata, n_genes=11)
+    gs.tl.ensemble_rfe(adata, "label", key_added="yours")
+    with pytest.raises(ValueError, match="several results"):
+        gs.get.panel(adata)

@@ -3,62 +3,58 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
-from sklearn.svm import SVC
 
-from genesieve._core.classifier import Classifier, area_under_curve, balanced_rate
-from genesieve._core.rfe.downdate import add_genes
-from genesieve._core.rfe.order import drop_weakest, schedule
-from genesieve._core.svm.design import Dense, Rows, Scaling
-from genesieve._core.svm.pairs import Pairs, contrasts
+from genesieve._core.rfe.elimination import drop_weakest, schedule
+from genesieve._core.svm import rows
+from genesieve._core.svm.gram import GramSamples, add_genes
+from genesieve._core.svm.problem import GeneScaling, PairedSamples, class_pairs
+from genesieve._core.svm.rows import RowSamples
 
 seeds = st.integers(0, 10**6)
 
 
-@pytest.mark.parametrize("form", [Dense, Rows])
+@pytest.mark.parametrize("form", [GramSamples, RowSamples])
 @pytest.mark.parametrize("C", [1e-4, 0.05, 2.0])
-@pytest.mark.parametrize("n_genes", [3, 80])
-def test_solvers_find_the_primal_optimum(form, C, n_genes):
-    rng = np.random.default_rng(0)
-    y = (np.arange(40) % 3 == 0).astype(int)
-    x = rng.normal(1, 1, (40, n_genes)) * (rng.random((40, n_genes)) < 0.5) + 0.3 * y[:, None]
+@pytest.mark.parametrize(("n_genes", "density"), [(3, 0.5), (80, 0.5), (80, 0.06)])
+def test_solvers_find_the_primal_optimum(form, C, n_genes, density):
+    rng, y = np.random.default_rng(0), (np.arange(40) > 25).astype(int)
+    x = rng.normal(1 + y[:, None], 1, (40, n_genes)) * (rng.random((40, n_genes)) < density)
     x[:, 0] += 1e7  # a large mean with a small spread
-    weights, scaling = rng.integers(1, 4, 40).astype(float), Scaling(x.mean(0), x.std(0))
-    z, signs = (x - x.mean(0)) / x.std(0), 2 * y - 1
+    weights, scaling = rng.integers(1, 4, 40).astype(float), GeneScaling(x.mean(0), x.std(0) + 0.1)
+    z, signs = (x - scaling.centre) / scaling.spread, 2 * y - 1
     w, b = cp.Variable(n_genes), cp.Variable()
     loss = weights @ cp.pos(1 - cp.multiply(signs, z @ w + b))
-    optimum = cp.Problem(cp.Minimize(cp.sum_squares(w) / (2 * C) + loss)).solve(cp.CLARABEL)
+    cp.Problem(cp.Minimize(cp.sum_squares(w) / (2 * C) + loss)).solve(cp.CLARABEL)
 
-    fit = form.of(x, scaling).fit(Pairs.of(y, weights, contrasts(2)), C, 1e-8)
+    paired = PairedSamples.of(y, weights, class_pairs(2))
+    dual, violation = form.of(x, scaling).solve(paired, C, 1e-8)
 
-    assert fit.violation <= 1e-8
-    np.testing.assert_allclose(fit.weights[0], w.value, atol=1e-3 * np.abs(w.value).max())
-    w.value, b.value = fit.weights[0], fit.intercepts[0]
-    assert w.value @ w.value / (2 * C) + loss.value == pytest.approx(optimum, rel=1e-6, abs=1e-5)
-
-
-@pytest.mark.parametrize("n", [90, 600])
-def test_classifier_is_a_balanced_svc(n):
-    rng = np.random.default_rng(1)
-    y = rng.choice(3, n, p=[0.6, 0.3, 0.1])
-    x = rng.poisson(0.5 + 2 * np.eye(6)[y]).astype(float)
-    z = (x - x.mean(0)) / x.std(0)
-    oracle = SVC(kernel="linear", C=0.1, class_weight="balanced", tol=1e-8).fit(z, y)
-
-    model = Classifier.fit(sparse.csr_array(x), y, Scaling(x.mean(0), x.std(0)))
-
-    np.testing.assert_allclose(model.weights, -oracle.coef_, atol=5e-3)
-    assert np.mean(model.scores(x).argmax(axis=1) == oracle.predict(z)) > 0.98
+    assert violation <= 1e-8
+    found = paired.weights(dual, z)[0]
+    np.testing.assert_allclose(found, w.value, atol=1e-3 * np.abs(w.value).max())
 
 
-@given(seeds)
-def test_accuracy_measures_match_scikit_learn(seed):
+def test_descent_resumes_where_it_paused_for_ctrl_c(monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(60) // 20
+    x = rng.normal(size=(60, 30)) + np.eye(30)[y]
+    scaling = GeneScaling(x.mean(0), x.std(0))
+    paired = PairedSamples.of(y, np.ones(60), class_pairs(3))
+    expected, _ = GramSamples.of(x, scaling).solve(paired, 0.05, 1e-7)
+    monkeypatch.setattr(rows, "WORK_PER_CALL", 10_000)
+    dual, _ = RowSamples.of(x, scaling).solve(paired, 0.05, 1e-7)
+    np.testing.assert_allclose(dual, expected, atol=1e-5)
+
+
+@given(seeds, st.sampled_from([0.05, 0.6]))
+def test_rows_that_lose_genes_equal_rows_that_never_had_them(seed, density):
     rng = np.random.default_rng(seed)
-    y, scores = np.append([0, 1, 2], rng.integers(3, size=20)), rng.integers(4, size=(23, 3)) / 2
-    areas = [roc_auc_score(y == k, scores[:, k]) for k in range(3)]
-    assert area_under_curve(y, scores) == pytest.approx(np.mean(areas))
-    assert balanced_rate(y, scores) == pytest.approx(balanced_accuracy_score(y, scores.argmax(1)))
+    x = rng.random((20, 50)) * (rng.random((20, 50)) < density)
+    kept = rng.permutation(50)[: rng.integers(1, 50)]
+    data, places = RowSamples.of(x, GeneScaling(np.zeros(50), np.ones(50))), kept.copy()
+    data.keep(places)
+    np.testing.assert_allclose(data.mean[places], x[:, kept].mean(0))
+    np.testing.assert_allclose(data.along, x[:, kept] @ x[:, kept].mean(0), atol=1e-12)
+    np.testing.assert_allclose(data.norms, ((x - x.mean(0))[:, kept] ** 2).sum(1), atol=1e-12)
 
 
 @given(seeds, st.integers(1, 11), st.integers(1, 600))

@@ -84,7 +84,7 @@ class RowSamples:
         """
         total, progress = np.zeros(len(self.mean)), np.zeros(3)
         data = (self.rows, self.mean, self.along, self.norms)
-        problem = (paired.samples, paired.limits, paired.starts, C, tol, factors)
+        problem = (paired.samples, paired.limits, paired.starts, C, tol, factors, WORK_PER_CALL)
         while not _descend(*data, *problem, dual, intercepts, total, progress):
             parallel.checkpoint()
         return total, progress[2]
@@ -108,6 +108,7 @@ def _descend(
     C: float,
     tol: float,
     factors: Floats,
+    most_work: int,
     dual: Floats,
     intercepts: Floats,
     squares: Floats,
@@ -149,7 +150,7 @@ def _descend(
         n_active, violation, visits, recall, state = n, np.inf, int(progress[1]), 0, 1
         while visits < _MAX_SWEEPS * n:
             complete, pressure = n_active == n, violation
-            if complete and work > WORK_PER_CALL:
+            if complete and work > most_work:
                 progress[0], progress[1] = k, visits
                 return False
             violation, kept = 0.0, 0
