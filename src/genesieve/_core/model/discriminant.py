@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from genesieve._core.design import Design, orthonormalised
+from genesieve._core.design import Design, group_means, orthonormalised
 from genesieve._core.model.ranks import log_ranks
 from genesieve._core.model.rules import RankRule, ValueRule, level_with_references
 from genesieve._core.types import Floats, Ints
 
 _RIDGE = 1.0  # as a share of a gene's mean noise variance
+_BATCH_WEIGHT = 3.0  # a batch's offset moves the cut-off of all its samples, so it counts again
 _LEAST_NOISE = 1e-6  # so that genes which separate the classes exactly have finite weights
 
 
@@ -91,9 +92,14 @@ class Regression:
         No gene's weight speaks against the class that `groups` gives it.
         """
         means, k = self.averaging @ features, features.shape[1]
-        residuals = (features - self.fitted(means)) * np.sqrt(self.shares)[:, None]
-        noise = residuals.T @ residuals
+        residuals = features - self.fitted(means)
+        weighted = residuals * np.sqrt(self.shares)[:, None]
+        noise = weighted.T @ weighted
         shrunk = noise + np.eye(k) * (_RIDGE * noise.trace() / k + _LEAST_NOISE)
+        if self.design.batches is not None:
+            offsets = group_means(residuals, self.design.batches)
+            offsets -= offsets.mean(axis=0)
+            shrunk += _BATCH_WEIGHT * offsets.T @ offsets / len(offsets)
         effects = means - means.mean(axis=0)
         weights = np.linalg.solve(shrunk, effects.T).T
         if groups is None or (own := weights[groups, np.arange(k)]).min() >= 0:

@@ -121,7 +121,10 @@ class PanelModel:
         scores[~empty], confidence[~empty] = (
             np.concatenate(each) for each in zip(*parts, strict=True)
         )
-        return Prediction(scores, confidence, name)
+        prediction = Prediction(scores, confidence, name)
+        if isinstance(rule, RankRule) and self.outcome == "classes":
+            scale.check_platform(rule, values, measured, prediction.calls[~empty])
+        return prediction
 
     def _choose_rule(self, values: Floats, measured: Bools) -> str:
         scale.check_levels(values, self.unevenness, self.undetected)

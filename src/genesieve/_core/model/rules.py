@@ -40,11 +40,16 @@ class RankRule:
     fragility: float
     """The variance that a misfit of 1 in each gene adds to a logit, over its usual variance."""
 
+    def read(self, values: Floats, measured: Bools) -> tuple[Floats, Floats, Floats]:
+        """Return the log-ranks of all genes, the corrected ones of the panel, and the misfits."""
+        own = measured[: len(self.baseline)]
+        ranks = log_ranks(values[:, : own.sum()], self.baseline, own)
+        return ranks, *level_with_references(ranks, self.baseline, own, self.means.shape[1])
+
     def apply(self, values: Floats, measured: Bools) -> Evidence:
         """Score rows, and trust those less whose references stray more than is usual."""
         k, own = self.means.shape[1], measured[: len(self.baseline)]
-        ranks = log_ranks(values[:, : own.sum()], self.baseline, own)
-        features, misfit = level_with_references(ranks, self.baseline, own, k)
+        ranks, features, misfit = self.read(values, measured)
         logits = discriminate(features, self.means, self.weights, own[:k])
         logits /= 1 + self.fragility * np.maximum(misfit - self.misfit, 0)[:, None]
         references = np.tile(self.baseline[k:], (len(self.means), 1))

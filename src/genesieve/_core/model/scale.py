@@ -4,8 +4,8 @@ import numpy as np
 
 from genesieve._core.matrix import Block, Matrix, dense_pieces, scan
 from genesieve._core.model.ranks import floor_share, log_ranks
-from genesieve._core.model.rules import ValueRule
-from genesieve._core.types import Bools, Floats
+from genesieve._core.model.rules import RankRule, ValueRule
+from genesieve._core.types import Bools, Floats, Ints
 from genesieve._messages import InputError, arg, warn
 
 SPARSE = 0.15
@@ -115,6 +115,19 @@ def check_order(values: Floats, baseline: Floats) -> None:
             "The genes that were highest in training are lowest here, as with the Ct values of qPCR.",
             "Values must rise with expression: change their sign.",
         )
+
+
+def check_platform(rule: RankRule, values: Matrix, measured: Bools, calls: Ints) -> None:
+    """Warn if a cohort gets a single call, and its references show another platform."""
+    if len(calls) >= 2 * _FEW and np.ptp(calls) == 0:
+        misfits = rule.read(sample(values), measured)[2]
+        if np.median(misfits) > 2 * rule.misfit:
+            warn(
+                "Every sample gets the same call, on a platform unlike that of training. If that "
+                "is unexpected, the platform has moved the cut-off, but the order of the scores holds.",
+                "Set the cut-off in samples of known class, by validating with a specificity.",
+                RESCALE,
+            )
 
 
 def other_scale(rule: ValueRule, values: Floats, measured: Bools) -> str:
