@@ -59,10 +59,8 @@ def _is_summary(values: Floats, peers: Floats) -> bool:
     """Whether the peers predict `values` far better than each other: a sample has its own noise."""
 
     def unexplained(y: Floats, rows: Floats) -> float:
-        summaries = (
-            f(np.nan_to_num(rows, posinf=0, neginf=0), 0) for f in (np.mean, np.std, np.max)
-        )
-        y, *basis = _ranks(np.vstack([y, rows, *summaries]))
+        mean, sd = (rows := np.nan_to_num(rows, posinf=0, neginf=0)).mean(0), rows.std(0)
+        y, *basis = _ranks(np.vstack([y, rows, mean, sd, sd / (abs(mean) + 1e-9), rows.max(0)]))
         return float(np.sum((y - np.linalg.lstsq(np.transpose(basis), y)[0] @ basis) ** 2))
 
     as_replicate = 1 - np.max(_ranks(peers) @ _ranks(values[None])[0]) ** 2
@@ -71,48 +69,60 @@ def _is_summary(values: Floats, peers: Floats) -> bool:
     return left < 0.3 * as_replicate and left < 0.3 * min(noise)
 
 
-def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
-    """Judge samples, which rank the genes alike and have values of one kind."""
-    sure, tested = matches(words.STATISTIC, names) & ~settled, matches(".*p.?val.*", names).any()
-    named = matches(words.MEASURE, names) | (matches("[tBFz]|LR", names, False) & tested)
-    named = sure | (named & ~matches(words.SAMPLE_NAMES, names) & ~settled)
-    named |= (np.diff(X) > 0).all(axis=1) & (X.shape[1] >= _FEWEST_GENES) & ~settled  # row numbers
-    # Numbered names are kin if they have one form, as NKI_42 and VDX_3 do.
-    forms = [re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", re.sub(r"\d+", "0", x))) for x in names]
-    forms = np.where(matches(r".*(\d|[ACGT]{12}).*", names), forms, np.arange(len(names))).tolist()
-    kin = np.array(list(map(Counter(forms).get, forms)))
-    asked = np.flatnonzero(named | ~(settled | (kin > min(len(names) / 2, 20))))
-    peers = spread(np.flatnonzero(~named if np.sum(~named) > 1 else ~sure), 30)
-    if X.shape[1] < _FEWEST_GENES or len(peers) < 2 or not len(asked):
-        bare = named & matches(r"\D*", names)
-        return Verdict(sure | (bare & sure.any()), bare, named)
-
-    X = spread(X.T, max(300, 100_000 // (len(asked) + 30))).T
+def _resemblance(X: Floats, peers: Ints, asked: Ints) -> tuple[dict[int, float], float]:
+    """Correlate each row with the mean ranks of the other peers, and say what is typical."""
     ranks = dict(zip([*peers, *asked], _ranks(X[[*peers, *asked]]), strict=True))
     for _ in range(2):  # the second time without the peers that turned out to be none
         total = sum(ranks[i] for i in peers)
         rests = ((i, total - ranks[i] * (i in peers)) for i in ranks)
         r = {i: ranks[i] @ rest / max(np.linalg.norm(rest), 1e-9) for i, rest in rests}
-        typical = np.quantile([r[i] for i in peers], 0.75)
-        alike = {i for i in ranks if typical > 0.3 and r[i] > typical / 2}
-        peers = fitting if len(fitting := [i for i in peers if i in alike]) > 1 else peers
+        typical = np.quantile(own := np.array([r[i] for i in peers]), 0.75)
+        fitting = peers[own > typical / 2]
+        peers = fitting if typical > 0.3 and len(fitting) > 1 else peers
+    return r, float(typical)
 
-    aside, doubtful = matches(words.AVERAGE, names) & ~settled, np.zeros(len(names), bool)
+
+def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
+    """Judge samples, which rank the genes alike and have values of one kind."""
+    sure, tested = (
+        matches(words.STATISTIC, names) & ~settled,
+        matches(".*p.?val.*|padj", names).any(),
+    )
+    named = matches(words.MEASURE, names) | (matches("[tBFz]|LR", names, False) & tested)
+    named &= ~matches(words.SAMPLE_NAMES, names)
+    row_numbers = (np.diff(X) > 0).all(axis=1) & (X.shape[1] >= _FEWEST_GENES)
+    named = sure | ((named | row_numbers) & ~settled)
+    # Numbered names are kin if they have one form, as NKI_42 and VDX_3 do.
+    forms = [re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", re.sub(r"\d+", "0", x))) for x in names]
+    forms = np.where(matches(r".*(\d|[ACGT]{12}).*", names), forms, np.arange(len(names))).tolist()
+    kin = np.array(list(map(Counter(forms).get, forms)))
+    trusted = ~named & (settled | (kin > min(np.sum(~named) / 2, 20)))
+    pools = (np.flatnonzero(pool) for pool in (trusted, ~named, ~sure) if pool.sum() > 1)
+    peers, asked = spread(next(pools, np.arange(0)), 30), np.flatnonzero(~trusted)
+    if X.shape[1] < _FEWEST_GENES or not (len(peers) and len(asked)):
+        bare = named & matches(r"\D*", names)
+        return Verdict(sure | (bare & sure.any()), bare, named)
+
+    X = spread(X.T, max(300, 100_000 // (len(asked) + 30))).T
+    r, typical = _resemblance(X, peers, asked)
+    alike = {i for i in r if typical > 0.3 and r[i] > typical / 2}
     fitting_forms = Counter(forms[i] for i in alike if not named[i])
+    aside, doubtful = matches(words.AVERAGE, names) & ~settled, np.zeros(len(names), bool)
     for i in (i for i in asked if named[i] or fitting_forms[forms[i]] <= (i in alike)):
-        others = X[[k for k in peers if k != i]]
+        others = X[peers[peers != i]]
         odd, apart = all(_differ(X[i], other) for other in others), i not in alike and X[i].any()
         # Where samples differ as much as cell types do in their markers, only odd values count.
         foreign = apart and (odd or (typical > 0.8 and kin[i] == 1))
         summary = (named[i] or len(asked) < 20) and len(others) > 1 and _is_summary(X[i], others)
+        # Negative values may be those of a real sample from a two-colour array.
+        weak = typical <= 0.3 or r[i] < typical * (0.8 if named[i] else 0.25)
+        unrelated = odd and weak and not np.any(X[i] < 0)
         if named[i]:
-            aside[i] |= foreign or summary or (odd and (sure[i] or tested or r[i] < 0.8 * typical))
-            aside[i] |= apart and (sure[i] or tested)
+            aside[i] |= summary or unrelated or ((sure[i] or tested) and (odd or apart))
+            aside[i] |= (sure[i] and tested) or (foreign and row_numbers[i])
         else:
-            aside[i] = foreign and odd and typical > 0.3 and abs(r[i]) < typical / 4 and kin[i] == 1
-        doubtful[i] = (
-            foreign or summary or (named[i] and kin[i] == 1 and r[i] < -typical / 2 < -0.15)
-        )
+            aside[i] = unrelated and typical > 0.3 and kin[i] == 1
+        doubtful[i] = foreign or summary or (named[i] and kin[i] == 1 and r[i] < -0.3)
     return Verdict(aside, doubtful, named)
 
 
@@ -197,5 +207,5 @@ def _odd_names(names: list[str], edge: int, odd_values: Bools) -> Bools:
             nine = names[i + way : i + 10 * way : way]
             wrong = (sum((f(names[i]) > f(x)) == (way > 0) for x in nine) for f in (str, str.upper))
             odd[i] = min(wrong) > 4 or (odd[i] and odd_values[i])  # its place vouches for a name
-    odd[odd] = ~matches(rf"{words.GENE_IDS}|[a-z]?\d+", [names[i] for i in np.flatnonzero(odd)])
-    return odd
+    ids = matches(rf"{words.GENE_IDS}|[a-z]?\d+", names)
+    return (odd | _rare(~ids, edge, 0)) & ~ids

@@ -32,8 +32,9 @@ ID_COLUMN = f"{GENE_COLUMN}|{SAMPLE_COLUMN}|id|names?|rownames|index|identifier|
 
 # The patterns below are matched against the names as they stand, in any letter case.
 GENE_IDS = (
-    r"ENS[A-Z]*[GT]\d{6,}.*|.+_(at|st)|ILMN_\d+|A_\d+_P\d+|[NX][MR]_\d+.*|FBgn\d+|CG\d{4,5}"
+    r"ENS[A-Z]*[GT]\d{6,}.*|.+_(at|st)|ILMN_\d+|A_\d+_P\d+|[NX][MR]_\d+.*|FBgn\d+"
     r"|WBGene\d+|AT\dG\d{5}.*|Y[A-P][LR]\d{3}[WC].*|(hsa|mmu)-(mir|let)-.+|(gene|probe)[ _.-]?\d+"
+    r"|CG\d{4,5}|ERCC-\d+"
 )
 _GENE_FAMILY = (
     r"(RP[LS]|ZNF|ZFP|SLC|TMEM|CCDC|FAM|LINC|LOC|CD|IL|CXCL|CCL|CCR|COL|KRT|CYP|ATP|ABC[A-G]|TP"
