@@ -20,7 +20,7 @@ from genesieve._core.stability.selectors import (
     Selector,
     Training,
 )
-from genesieve._core.stability.statistics import overlap_weights
+from genesieve._core.stability.statistics import classes_overlap, overlap_weights
 from genesieve._core.types import Floats, Ints
 from genesieve._messages import InputError, arg
 
@@ -83,10 +83,10 @@ class Experiment:
             rows = resampling.thin(design, rows, max(200, _MOST_ROWS // design.n_classes), rng)
         design = design.select(rows)
         sets = resampling.matched_sets(design)
-        if not np.bincount(design.classes, overlap_weights(design, sets)).all():
+        if not classes_overlap(design, sets):
             raise InputError(
-                f"No samples that are alike in {arg('covariates')} differ in {arg('groupby')}, so "
-                "accuracy that is due to the classes cannot be told from that due to covariates.",
+                f"The {arg('covariates')} alone set a class of {arg('groupby')} apart, so accuracy "
+                "that is due to the classes cannot be told from that due to covariates.",
                 "Add samples in which the classes overlap.",
                 f"{arg('covariates', False)} goes on regardless, and counts both as biology.",
             )

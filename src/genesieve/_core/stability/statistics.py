@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from genesieve._core.design import Design
+from genesieve._core.design import Design, indicators
 from genesieve._core.types import Floats, Ints
 
 
@@ -69,6 +69,17 @@ def overlap_weights(design: Design, sets: Ints) -> Floats:
     return weights / np.where(means > 0, means, 1)[design.classes]
 
 
+def classes_overlap(design: Design, sets: Ints) -> bool:
+    """Whether every class has rows that are like another's in batch and covariates."""
+    if design.values is not None or design.covariates is None:
+        return True
+    member = indicators(design.classes)
+    predicted = member - design.residuals(member)
+    lowest = np.where(member, predicted, np.inf).min(axis=0)
+    apart = lowest > np.where(member, -np.inf, predicted).max(axis=0) + 1e-9
+    return bool(not apart.any() and (overlap_weights(design, sets) @ member).all())
+
+
 def best_guess(design: Design, sets: Ints) -> float:
     """Return the highest weighted BCR of a rule that reads only the set.
 
@@ -119,14 +130,12 @@ def rate_interval(rates: Floats, overlap: float, worth: float) -> tuple[float, f
     if np.isnan(rates).any():
         return np.nan, np.nan, np.nan
     mean, variance = float(np.clip(rates.mean(), 0, 1)), standard_error(rates, overlap) ** 2
-    quantile = special.ndtri(0.975)
+    quantile = normal = special.ndtri(0.975)
     if overlap:
         # Of any two samples, each is tested on a panel that the other helped to choose. Their
         # errors are therefore correlated, which can double the variance.
         variance, quantile = 2 * variance, special.stdtrit(len(rates) - 1, 0.975)
-    if variance > 1e-20:
-        worth = min(worth, mean * (1 - mean) / variance)
-    pull = quantile**2 / max(worth, 1e-9)
+    pull = max(normal**2 / max(worth, 1e-9), quantile**2 * variance / (mean * (1 - mean) + 1e-12))
     reach = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     low, high = (mean + pull / 2 + np.array([-reach, reach])) / (1 + pull)
     return mean, np.clip(low, 0, mean), np.clip(high, mean, 1)

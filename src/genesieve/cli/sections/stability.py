@@ -84,7 +84,7 @@ def _finding(row: pd.Series, measure: str, chance: float) -> str:
     def figure(column: str) -> str:
         return f"{row[column]:.2f} ({row[f'{column}_low']:.2f} to {row[f'{column}_high']:.2f})"
 
-    accuracy, verdict = figure(measure), "No better than chance at any size. At best: "
+    accuracy, verdict = figure(measure), "No size is shown to beat chance. At best: "
     if f"{measure}_new_batch" in row:
         accuracy = f"{figure(f'{measure}_new_batch')} in a new batch and {accuracy} within batches"
         if not row[f"{measure}_new_batch_low"] > chance:
