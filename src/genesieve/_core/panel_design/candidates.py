@@ -69,7 +69,9 @@ def shortlist(
     cells = _residuals(matrix.select(rows, columns), classes, variance[columns])
     noise = noise.take(columns, axis=1)
     if units.any():
-        noise += _variance_between(cells, classes, units[rows])
+        # Fitting the batches' effects has taken up one type's worth of their variation.
+        lost = (design.n_batches > 1) / design.n_classes
+        noise += _variance_between(cells, classes, units[rows]) / (1 - lost)
     correlation = _correlation(cells, classes, floor / variance[columns])
     found = Candidates(columns, variance[columns], means.take(columns, axis=1), noise, correlation)
     return found, promise

@@ -25,6 +25,9 @@ from genesieve._core.types import Bools, Floats, Ints
 TEMPERATURE = 12.0
 """The bound's 8, raised by half because counts have longer tails than the normal."""
 _SHRINKAGE = 0.5  # of the correlations towards 0
+# A good gene can shorten the second distance by its variance. That must not bar spare markers once
+# the types are far apart, so this is added to the second loss.
+_ENOUGH = 0.05
 _SETTLED = 1e-4  # a pair with this share of the worst confusion is held constant
 _TILE = 256  # candidates scored at once
 _FEW_TYPES = 20  # with n times as many, only every n-th step scores more than the leading tile
@@ -100,7 +103,8 @@ class GrowingPanel:
         state = np.ascontiguousarray(state[:, live].T)
 
         def log_loss(by_type: Floats) -> Floats:
-            return np.log(self.weights @ np.log1p(scale * by_type)).sum(axis=0)
+            linear, plain = self.weights @ np.log1p(scale * by_type)
+            return np.log(linear) + np.log(plain + _ENOUGH)
 
         def score(tile: Ints) -> Floats:
             by_gene = (self.residual, self.candidates.means, self.candidates.noise)

@@ -16,6 +16,7 @@ from genesieve._messages import InputError, arg
 
 MOST_TYPES = 500
 SUBSTITUTES = 3
+_LEAST_SHARE = 0.25  # of a gene's work that a substitute must do
 _PAIRS_OF_A_GENE = 20  # those that it helps most, on which its substitutes are judged
 
 
@@ -103,12 +104,7 @@ def design_panel(
         separation.append(panel.separation())
         before = panel.mahalanobis
     if len(chosen) < n_genes:
-        caps = {"max_expression": assay.max_expression, "max_total": assay.max_total}
-        named = " and ".join(arg(name, cap) for name, cap in caps.items() if cap is not None)
-        raise InputError(
-            f"Only {len(chosen):,} genes fit within {named}, but {arg('n_genes', n_genes)}.",
-            f"Raise the limit, or lower {arg('n_genes')}.",
-        )
+        raise _too_few_fit(len(chosen), assay)
 
     genes = candidates.columns[chosen]
     if search.expression is None:
@@ -147,6 +143,8 @@ class _Search:
         if assay.is_capped:
             expression = linear_means(matrix, moments, design.classes, assay.log_base, np.arange(n))
             affordable = _affordable(expression, include, assay)
+            if not (affordable.any() or len(include)):
+                raise _too_few_fit(0, assay)
         adjusted, self.moments = adjust(matrix, moments, design)
         self.candidates, self.promise = shortlist(
             adjusted, self.moments, design, include, appeal * affordable
@@ -156,7 +154,11 @@ class _Search:
         self.max_total = assay.max_total
         self.panel = GrowingPanel(self.candidates, assay.weights / assay.weights.sum())
         self.genes = forward(
-            self.panel, columns.searchsorted(include), appeal[columns], self.expression, assay.max_total
+            self.panel,
+            columns.searchsorted(include),
+            appeal[columns],
+            self.expression,
+            assay.max_total,
         )
 
     def fits(self, expression: Floats, place: int) -> Bools | bool:
@@ -165,6 +167,14 @@ class _Search:
             return True
         room = self.max_total - expression.sum(axis=1) + expression[:, place]
         return (self.expression <= room[:, None]).all(axis=0)
+
+
+def _too_few_fit(count: int, assay: Assay) -> InputError:
+    caps = {"max_expression": assay.max_expression, "max_total": assay.max_total}
+    named = " and ".join(arg(name, cap) for name, cap in caps.items() if cap is not None)
+    return InputError(
+        f"Only {count:,} genes fit within {named}.", f"Raise the limit, or lower {arg('n_genes')}."
+    )
 
 
 def _on_off_appeal(moments: Moments) -> Floats:
@@ -224,5 +234,5 @@ def _role(candidates: Candidates, gene: int, pairs: Ints, weights: Floats, free:
     own = relief[:, [gene]]
     shares = weights @ np.minimum(relief, own) / max(float(weights @ own[:, 0]), 1e-300) * free
     best = np.argsort(-shares, kind="stable")[:SUBSTITUTES]
-    best = best[shares[best] > 0]
+    best = best[shares[best] >= _LEAST_SHARE]
     return Role(pairs, candidates.columns[best], shares[best])
