@@ -12,6 +12,7 @@ from scipy.special import logit
 
 from genesieve import _arguments
 from genesieve._anndata.expression import read_matrix, refuse_counts
+from genesieve._anndata.marker_results import score_columns
 from genesieve._anndata.models import NamedModel
 from genesieve._anndata.slots import Slots, find_key, read_result
 from genesieve._core.matrix import Matrix, scan
@@ -60,7 +61,8 @@ class Predictor:
             slots = Slots(adata, prefix, tool, copy, obsm=[f"X_{prefix}"])
         else:
             prefix = "abundance" if tool == "markerpen" and key_added is None else prefix
-            slots = Slots(adata, prefix, "abundance", copy, obsm=[prefix])
+            obs = score_columns(prefix, named.labels)
+            slots = Slots(adata, prefix, "abundance", copy, obs=obs, obsm=[prefix])
         if slots.tool != "predict" and prefix in adata.uns and "scored_by" not in adata.uns[prefix]:
             raise InputError(
                 f"The new data have a result of their own under {prefix!r}, which would be lost.",
@@ -163,13 +165,11 @@ class Predictor:
 
     def write_scores(self, scores: Floats) -> AnnData | None:
         """Store what `score` gave, as the tool that made the model would have."""
-        named, adata = self.named, self.slots.adata
-        table: Any = scores
-        if self.slots.tool == "abundance":
-            table = pd.DataFrame(scores, index=adata.obs_names, columns=named.labels.tolist())
+        named = self.named
         design = dict.fromkeys(["sample_key", "batch_key", "covariates"])
         return self.slots.write(
-            obsm=dict.fromkeys(self.slots.obsm, table),
+            obs=dict(zip(self.slots.obs, scores.T, strict=False)),
+            obsm=dict.fromkeys(self.slots.obsm, scores),
             uns={**named.record, "scored_by": named.key, "missing": named.genes[~self.measured]},
             params={**named.params, **design, **self._params},
         )

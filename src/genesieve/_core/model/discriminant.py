@@ -10,13 +10,13 @@ import numpy as np
 from scipy.optimize import nnls
 
 from genesieve._core.design import Design, group_means, orthonormalised
-from genesieve._core.model.ranks import log_ranks
-from genesieve._core.model.rules import RankRule, ValueRule, level_with_references
+from genesieve._core.model.ranks import rank_scores
+from genesieve._core.model.rules import RankRule, ValueRule, discriminate, level_with_references
 from genesieve._core.types import Floats, Ints
 
 _RIDGE = 1.0  # as a share of a gene's mean noise variance
 _BATCH_WEIGHT = 3.0  # a batch's offset moves the cut-off of all its samples, so it counts again
-_LEAST_NOISE = 1e-6  # so that genes which separate the classes exactly have finite weights
+_LEAST_NOISE = 1e-3  # so that genes which separate the classes exactly have modest weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +64,63 @@ class Regression:
         z = standard_response(self.design, self.shares)
         return np.column_stack([1 - z, 1 + z]) @ means / 2
 
-    def rank_rule(self, values: Floats, n_panel: int, groups: Ints | None) -> RankRule:
-        """Fit to the log-ranks of a panel and of the references that follow it in `values`."""
-        ranks, every = log_ranks(values), np.ones(values.shape[1], dtype=bool)
+    def rank_rule(
+        self, values: Floats, n_panel: int, groups: Ints | None, *, cells: bool
+    ) -> tuple[RankRule, Floats]:
+        """Fit to a panel and the references that follow it in `values`; also give the logits."""
+        ranks, every = rank_scores(values, cells=cells), np.ones(values.shape[1], dtype=bool)
         baseline = self.shares @ ranks
         features, misfit = level_with_references(ranks, baseline, every, n_panel)
-        means, weights, noise = self._solve(features, groups)
-        fragility = (weights**2).sum() / ((weights @ noise * weights).sum() + 1e-300)
-        return RankRule(means, weights, baseline, float(self.shares @ misfit), float(fragility))
+        means, weights, residuals = self._solve(features, groups)
+        errors, lean = (residuals @ weights[:2].T) ** 2, 0.0
+        if self.design.n_classes == 2:
+            # Ranks crowd at their ends, so one class may spread far less. The cut-off then moves
+            # towards it, by the square roots of the spreads, as those are noisy.
+            low, high = (
+                np.bincount(self.design.classes, errors[:, 1]) / self.design.counts + 1e-12
+            ) ** 0.25
+            lean = float(low / (low + high) - 0.5) * (self.design.counts.min() > 2)
+        length = (weights[:2] ** 2).sum()
+        fragility = (
+            length / (self.shares @ errors.sum(axis=1) + _LEAST_NOISE * length) if length else 0
+        )
+        rule = RankRule(
+            means, weights, cells, baseline, lean, float(self.shares @ misfit), float(fragility)
+        )
+        return rule, discriminate(features, means, weights, every[:n_panel], lean)
 
-    def value_rule(self, values: Floats, groups: Ints, *, by_batch: bool) -> ValueRule:
-        """Fit to z-scores, which are taken within each batch if asked."""
+    def value_rule(
+        self, values: Floats, groups: Ints, *, by_batch: bool
+    ) -> tuple[ValueRule, Floats]:
+        """Fit to z-scores, which are taken within each batch if asked; also give the logits."""
         centre, spread = standardisation(values)
         z, batches = (values - centre) / spread, self.design.batches
         if by_batch and batches is not None:
             for batch in range(self.design.n_batches):
                 own_centre, own_spread = standardisation(z[batches == batch])
                 z[batches == batch] = (z[batches == batch] - own_centre) / own_spread
-        means, weights, _ = self._solve(z, groups)
-        squares, classes = ((z - self.fitted(means)) ** 2).mean(axis=1), self.design.classes
-        variances = np.resize(np.bincount(classes, squares) / self.design.counts, len(means))
-        return ValueRule(means, weights, centre, spread, variances)
+        means, weights, residuals = self._solve(z, groups)
+        variances = (
+            np.bincount(self.design.classes, (residuals**2).mean(axis=1)) / self.design.counts
+        )
+        rule = ValueRule(means, weights, centre, spread, np.resize(variances, len(means)))
+        return rule, discriminate(z, means, weights, np.ones(len(centre), dtype=bool))
+
+    def skill(self, logits: Floats) -> float:
+        """Rate the logits of the rows, from 0 for chance to 1."""
+        design = self.design
+        if design.values is not None:
+            scores, response = np.diff(logits)[:, 0], design.response
+            scores -= scores.mean()
+            lengths = np.linalg.norm(scores) * np.linalg.norm(response)
+            return max(float(scores @ response / lengths), 0) if lengths else 0.0
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        right = odds[np.arange(len(design)), design.classes] / odds.sum(axis=1)
+        total = (np.bincount(design.classes, right) / design.counts).sum()
+        return max(float(total - 1) / (design.n_classes - 1), 0)
 
     def _solve(self, features: Floats, groups: Ints | None) -> tuple[Floats, Floats, Floats]:
-        """Return the class means, the weights and the covariance of the noise.
+        """Return the class means, the weights and the residuals.
 
         No gene's weight speaks against the class that `groups` gives it.
         """
@@ -103,14 +136,14 @@ class Regression:
         effects = means - means.mean(axis=0)
         weights = np.linalg.solve(shrunk, effects.T).T
         if groups is None or (own := weights[groups, np.arange(k)]).min() >= 0:
-            return means, weights, noise
+            return means, weights, residuals
         if len(means) > 2:
             weights[groups, np.arange(k)] = np.maximum(own, 0)
-            return means, weights, noise
+            return means, weights, residuals
         # w = S^-1 d minimises |L'w - L^-1 d|^2 for S = LL', which now has w's signs as constraints.
         signs, root = 2.0 * groups - 1, np.linalg.cholesky(shrunk)
         w = signs * nnls(root.T * signs, np.linalg.solve(root, effects[1]))[0]
-        return means, np.array([-w, w]), noise
+        return means, np.array([-w, w]), residuals
 
 
 def standard_response(design: Design, shares: Floats) -> Floats:

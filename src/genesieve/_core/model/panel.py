@@ -95,7 +95,7 @@ class PanelModel:
     def scores(self, block: Block) -> Floats:
         """Score rows like those of training, which have all of `columns`, without any check."""
         rule, every = self.usual_rule, np.ones(self.n_genes, dtype=bool)
-        logits = [rule.apply(piece, every).logits for piece in dense_pieces(block)]
+        logits = [rule.logits(rule.read(piece, every), every) for piece in dense_pieces(block)]
         return self._scores(np.vstack(logits))
 
     def predict(
@@ -164,12 +164,13 @@ class PanelModel:
     def _predict_block(
         self, rule: Rule, measured: Bools, block: Block, _: slice
     ) -> tuple[Floats, Floats]:
-        scores, confidence = [], []
+        scores, confidence, typical = [], [], _unit(rule.typical(measured))
         for piece in dense_pieces(block):
-            found = rule.apply(piece, measured)
-            nearest = (found.logits + self.intercepts * (self.outcome == "classes")).argmax(axis=1)
-            scores.append(self._scores(found.logits))
-            confidence.append((_unit(found.profiles) * _unit(found.typical)[nearest]).sum(axis=1))
+            profiles = rule.read(piece, measured)
+            logits = rule.logits(profiles, measured)
+            nearest = (logits + self.intercepts * (self.outcome == "classes")).argmax(axis=1)
+            scores.append(self._scores(logits))
+            confidence.append(np.einsum("ij,ij->i", _unit(profiles), typical[nearest]))
         return np.vstack(scores), np.concatenate(confidence)
 
     def _scores(self, logits: Floats) -> Floats:

@@ -6,24 +6,26 @@ from genesieve._core.jit import kernel
 from genesieve._core.types import Bools, Floats
 
 
-def log_ranks(
-    values: Floats, baseline: Floats | None = None, measured: Bools | None = None
+def rank_scores(
+    values: Floats, *, cells: bool, baseline: Floats | None = None, measured: Bools | None = None
 ) -> Floats:
-    """Score each of a row's m values by ``log(m / (r - 1/2))``, where r = 1 for the highest.
+    """Score each value by the share u of its row that lies below it, with a variance near 1.
 
-    By Zipf's law this is about the log of the expression. Ties share the mean of their scores,
-    except for the row's lowest value: undetected genes all get the lowest score, however many
-    they are.
+    The score is ``sqrt(12) u``. For `cells` it is ``-log(1 - u)``, which by Zipf's law is about the
+    log of the expression. Ties share the mean of their scores, except for the row's lowest value:
+    undetected genes all get the lowest score, however many they are.
 
     If `values` has only the `measured` genes, the others keep the ranks that they have in the
     `baseline`, the mean scores in training.
     """
     m = values.shape[1] if measured is None else len(measured)
-    by_place = np.log(m / (np.arange(m, 0, -1) - 0.5))
-    if baseline is not None and measured is not None:
+    below = (np.arange(m) + 0.5) / m
+    by_place = -np.log1p(-below) if cells else 12**0.5 * below
+    if baseline is not None and measured is not None and m > values.shape[1]:
         by_place = by_place[measured[np.argsort(baseline, kind="stable")]]
-    scores = np.empty(values.shape)
-    _score_rows(np.ascontiguousarray(values), np.append(0, by_place.cumsum()), scores)
+    scores, running = np.empty(values.shape), np.zeros(len(by_place) + 1)
+    by_place.cumsum(out=running[1:])
+    _score_rows(np.ascontiguousarray(values), running, scores)
     return scores
 
 

@@ -2,7 +2,7 @@
 
 Each has a row of `means` and of `weights` for each class, and a column for each panel gene. A
 number or a risk counts as two classes: the samples one standard deviation below and above its mean.
-A rule takes the values of the genes that are `measured`, panel first. A gene that is not measured
+A rule reads the values of the genes that are `measured`, panel first. A gene that is not measured
 speaks for no class.
 """
 
@@ -11,54 +11,60 @@ from typing import TypeAlias
 
 import numpy as np
 
-from genesieve._core.model.ranks import log_ranks
+from genesieve._core.model.ranks import rank_scores
 from genesieve._core.types import Bools, Floats
 
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What a rule finds in some rows."""
-
-    logits: Floats
-    """Rows x classes: log-probabilities, but for a constant in each row."""
-    profiles: Floats
-    """Rows x measured genes, as the rule reads them."""
-    typical: Floats
-    """Classes x measured genes, on the same scale."""
+_SLOPE_RIDGE = 5.0  # a quarter of what references at all levels give: level ones tell no slope
 
 
 @dataclass(frozen=True, eq=False)
 class RankRule:
-    """Reads the panel's log-ranks among its own and the reference genes, if there are any."""
+    """Reads the panel's `rank_scores` among its own and the reference genes, if there are any."""
 
     means: Floats
     weights: Floats
+    cells: bool
     baseline: Floats
-    """The mean log-rank of each gene, panel and then references."""
+    """The mean score of each gene, panel and then references."""
+    lean: float
+    """How far the cut-off of two classes lies from their midpoint, as a share of their distance."""
     misfit: float
     """The mean square by which a training sample's references stray from the baseline."""
     fragility: float
     """The variance that a misfit of 1 in each gene adds to a logit, over its usual variance."""
 
-    def read(self, values: Floats, measured: Bools) -> tuple[Floats, Floats, Floats]:
-        """Return the log-ranks of all genes, the corrected ones of the panel, and the misfits."""
+    def read(self, values: Floats, measured: Bools) -> Floats:
+        """Return the rows' profiles: the scores of their measured genes."""
         own = measured[: len(self.baseline)]
-        ranks = log_ranks(values[:, : own.sum()], self.baseline, own)
-        return ranks, *level_with_references(ranks, self.baseline, own, self.means.shape[1])
+        return rank_scores(
+            values[:, : own.sum()], cells=self.cells, baseline=self.baseline, measured=own
+        )
 
-    def apply(self, values: Floats, measured: Bools) -> Evidence:
-        """Score rows, and trust those less whose references stray more than is usual."""
-        k, own = self.means.shape[1], measured[: len(self.baseline)]
-        ranks, features, misfit = self.read(values, measured)
-        logits = discriminate(features, self.means, self.weights, own[:k])
-        logits /= 1 + self.fragility * np.maximum(misfit - self.misfit, 0)[:, None]
-        references = np.tile(self.baseline[k:], (len(self.means), 1))
-        return Evidence(logits, ranks, np.hstack([self.means, references])[:, own])
+    def typical(self, measured: Bools) -> Floats:
+        """Return the profile of each class."""
+        references = np.tile(self.baseline[self.means.shape[1] :], (len(self.means), 1))
+        return np.hstack([self.means, references])[:, measured[: len(self.baseline)]]
+
+    def levelled(self, profiles: Floats, measured: Bools) -> tuple[Floats, Floats]:
+        """See `level_with_references`."""
+        own = measured[: len(self.baseline)]
+        return level_with_references(profiles, self.baseline, own, self.means.shape[1])
+
+    def logits(self, profiles: Floats, measured: Bools) -> Floats:
+        """Return rows x classes: log-probabilities, but for a constant in each row.
+
+        They are damped in a row whose references stray more than is usual.
+        """
+        features, misfit = self.levelled(profiles, measured)
+        logits = discriminate(
+            features, self.means, self.weights, measured[: self.means.shape[1]], self.lean
+        )
+        return logits / (1 + self.fragility * np.maximum(misfit - self.misfit, 0)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
 class ValueRule:
-    """Reads the panel's z-scores, ``(values - centre) / spread``."""
+    """Reads the panel's z-scores, ``(values - centre) / spread``. Its methods are `RankRule`'s."""
 
     means: Floats
     weights: Floats
@@ -67,12 +73,18 @@ class ValueRule:
     variances: Floats
     """Of each class: the mean over the genes of their z-scores' variances."""
 
-    def apply(self, values: Floats, measured: Bools) -> Evidence:
-        """Score rows."""
+    def read(self, values: Floats, measured: Bools) -> Floats:
+        """Return the values of the panel."""
+        return values[:, : measured[: len(self.centre)].sum()]
+
+    def typical(self, measured: Bools) -> Floats:
+        """Return the mean values of each class."""
+        return (self.centre + self.spread * self.means)[:, measured[: len(self.centre)]]
+
+    def logits(self, profiles: Floats, measured: Bools) -> Floats:
+        """Return rows x classes."""
         own = measured[: len(self.centre)]
-        centre, spread, values = self.centre[own], self.spread[own], values[:, : own.sum()]
-        logits = self._logits((values - centre) / spread, own)
-        return Evidence(logits, values, centre + spread * self.means[:, own])
+        return self._logits((profiles - self.centre[own]) / self.spread[own], own)
 
     def _logits(self, features: Floats, measured: Bools) -> Floats:
         return discriminate(features, self.means, self.weights, measured)
@@ -100,20 +112,24 @@ class PairwiseRule(ValueRule):
 Rule: TypeAlias = RankRule | ValueRule
 
 
-def discriminate(features: Floats, means: Floats, weights: Floats, measured: Bools) -> Floats:
+def discriminate(
+    features: Floats, means: Floats, weights: Floats, measured: Bools, lean: float = 0.0
+) -> Floats:
     """Return ``w_c . (x - (m_c + m) / 2)`` for each class c, where m is the mean of the m_c."""
-    means, weights = means[:, measured], weights[:, measured]
-    return features @ weights.T - (weights * (means + means.mean(axis=0))).sum(axis=1) / 2
+    if not measured.all():
+        means, weights = means[:, measured], weights[:, measured]
+    pivots = (means + means.sum(axis=0) / len(means)) / 2 + lean * (means[1] - means[0])
+    return features @ weights.T - (weights * pivots).sum(axis=1)
 
 
 def level_with_references(
     ranks: Floats, baseline: Floats, measured: Bools, n_panel: int
 ) -> tuple[Floats, Floats]:
-    """Correct the panel's log-ranks for the platform, and say how far the references stray.
+    """Correct the panel's scores for the platform, and say how far the references stray.
 
     Another platform keeps only a part of the differences between genes, and ratios to a common
     sample keep none. Regressing a row's references on their baseline tells which part, and the
-    panel's baseline is corrected alike. The ridge of 1 voids that where the references are level.
+    panel's baseline is corrected alike.
     """
     k, levels = measured[:n_panel].sum(), baseline[measured] - baseline.mean()
     if k == len(levels):
@@ -121,5 +137,5 @@ def level_with_references(
     contrast = levels[k:] - levels[k:].mean()
     strays = ranks[:, k:] - levels[k:]
     strays -= strays.mean(axis=1, keepdims=True)
-    change = (strays @ contrast / (contrast @ contrast + 1))[:, None]
+    change = (strays @ contrast / (contrast @ contrast + _SLOPE_RIDGE))[:, None]
     return ranks[:, :k] - change * levels[:k], ((strays - change * contrast) ** 2).mean(axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from genesieve._core.matrix import Block, Matrix, dense_pieces, scan
-from genesieve._core.model.ranks import floor_share, log_ranks
+from genesieve._core.model.ranks import floor_share, rank_scores
 from genesieve._core.model.rules import RankRule, ValueRule
 from genesieve._core.types import Bools, Floats, Ints
 from genesieve._messages import InputError, arg, warn
@@ -100,7 +100,7 @@ def check_levels(values: Floats, trained: float, undetected: float) -> None:
 
 def check_order(values: Floats, baseline: Floats) -> None:
     """Compare the order of the genes with a `baseline` in which it is pronounced."""
-    levels = log_ranks(values).mean(axis=0)
+    levels = rank_scores(values, cells=False).mean(axis=0)
     if min(len(baseline), 2 * np.sum(levels > levels.min())) < 2 * _FEW or np.ptp(baseline) < 1:
         return
     agreement = np.corrcoef(levels.argsort().argsort(), baseline.argsort().argsort())[0, 1]
@@ -120,7 +120,7 @@ def check_order(values: Floats, baseline: Floats) -> None:
 def check_platform(rule: RankRule, values: Matrix, measured: Bools, calls: Ints) -> None:
     """Warn if a cohort gets a single call, and its references show another platform."""
     if len(calls) >= 2 * _FEW and np.ptp(calls) == 0:
-        misfits = rule.read(sample(values), measured)[2]
+        misfits = rule.levelled(rule.read(sample(values), measured), measured)[1]
         if np.median(misfits) > 2 * rule.misfit:
             warn(
                 "Every sample gets the same call, on a platform unlike that of training. If that "

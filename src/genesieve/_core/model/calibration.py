@@ -1,0 +1,74 @@
+"""Hold out rows, and find the factor that makes a rule's logits right on them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from genesieve._core.design import Design
+from genesieve._core.types import Bools, Floats, Ints
+
+_FOLDS, _ENOUGH_ROWS = 5, 1000
+_FLATTEST = 1e-3  # a factor may leave the scores without confidence, but never reverses them
+
+
+def folds(design: Design, rng: np.random.Generator) -> Iterator[Bools]:
+    """Mark the rows to hold out: whole batches if there are three or more, or else donors.
+
+    A class that would be lost to training stays in it. Many independent rows need fewer folds.
+    """
+    units = design.batches if design.batches is not None and design.n_batches > 2 else design.units
+    label = np.zeros(units.max() + 1)
+    label[units] = design.classes if design.values is None else design.values
+    fold = np.empty(len(label), dtype=np.intp)
+    fold[np.lexsort((rng.random(len(label)), label))] = np.arange(len(label)) % _FOLDS
+    so_far = 0
+    for number in range(_FOLDS):
+        held_out = fold[units] == number
+        left = np.bincount(design.classes[~held_out], minlength=design.n_classes)
+        held_out &= left[design.classes] >= 2
+        many = len(label) >= _ENOUGH_ROWS or design.n_classes > _FOLDS
+        if held_out.any() and not (many and so_far >= _ENOUGH_ROWS):
+            so_far += held_out.sum()
+            yield held_out
+
+
+def best_factor(logits: Floats, design: Design, rows: Ints) -> float:
+    """Fit the `logits` of some `rows` to their outcomes."""
+    if design.values is None:
+        return _by_likelihood(logits, design.classes[rows])
+    scores, response = np.diff(logits)[:, 0], design.response[rows]
+    if not (square := scores @ scores):
+        return 1.0
+    return float(max(scores @ response / square, _FLATTEST * np.sqrt(response @ response / square)))
+
+
+def _by_likelihood(logits: Floats, classes: Ints) -> float:
+    """Maximise the likelihood of `classes`, each of which counts alike (temperature scaling).
+
+    As in Platt's scaling the labels are doubted a little, by half an error in all, so that a few
+    rows without an error do not make for certainty.
+    """
+    logits = logits - logits.max(axis=1, keepdims=True)
+    if not logits.any():
+        return 1.0
+    weights, doubt = 1 / np.bincount(classes)[classes], 1 / (2 * len(classes))
+    own = logits[np.arange(len(classes)), classes]
+    rival = np.partition(logits, -2, axis=1)[:, -2] * (own == 0)
+    target = weights @ ((1 - doubt) * own + doubt * rival)
+    # The slope of the log-likelihood, target - E[logit], falls and is convex in the factor if the
+    # logits are not too skewed. Newton's steps are therefore kept within a bracket of its root.
+    low, high = _FLATTEST * min(-1 / logits.mean(), 1), np.inf
+    factor = -1 / logits.mean()
+    for _ in range(60):
+        shares = np.exp(factor * logits)
+        shares /= shares.sum(axis=1, keepdims=True)
+        expected = np.einsum("ij,ij->i", shares, logits)
+        curvature = weights @ (np.einsum("ij,ij,ij->i", shares, logits, logits) - expected**2)
+        slope = target - weights @ expected
+        low, high = (factor, high) if slope > 0 else (low, factor)
+        previous, factor = factor, factor + slope / max(curvature, 1e-200)
+        if not low <= factor <= min(high, 10 * previous):
+            factor = np.sqrt(low * min(high, 10 * previous))
+        if abs(factor - previous) < 1e-9 * factor:
+            break
+    return float(factor)
