@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigh, eigvalsh_tridiagonal, get_lapack_funcs
+from scipy.linalg import lapack
 
 from genesieve._core import parallel
 from genesieve._core.types import Floats
@@ -35,7 +36,6 @@ def orthonormal(block: NDArray[Any], against: NDArray[Any] | None = None) -> NDA
 
     Directions that rounding has swamped are dropped, so there may be fewer columns.
     """
-    pivoted_cholesky, invert = get_lapack_funcs(("pstrf", "trtri"), dtype=np.float64)
     if against is not None:
         block = block - against @ (against.T @ block)
     for _ in range(3):  # each sweep mends what the last one lost to rounding
@@ -48,13 +48,18 @@ def orthonormal(block: NDArray[Any], against: NDArray[Any] | None = None) -> NDA
         cosines, least = gram / np.outer(norms, norms), 100 * np.finfo(block.dtype).eps
         if cosines.max(initial=0) <= least:
             return block[:, :0]
-        upper, order, rank, _ = pivoted_cholesky(cosines, tol=least)
+        upper, order, rank, _ = lapack.dpstrf(cosines, tol=least)
         mix = np.zeros((len(gram), rank))
-        mix[order[:rank] - 1] = np.triu(invert(upper[:rank, :rank])[0])
+        mix[order[:rank] - 1] = lapack.dtrtri(upper[:rank, :rank])[0] * _upper_triangle(rank)
         block = block @ (mix / norms[:, None]).astype(block.dtype)
         if upper[rank - 1, rank - 1] > 0.2:
             break
     return block
+
+
+@cache
+def _upper_triangle(size: int) -> Floats:
+    return np.triu(np.ones((size, size)))
 
 
 def top_eigenpairs(
@@ -72,11 +77,20 @@ def top_eigenpairs(
         block = orthonormal(images[-1], basis)
         if not block.shape[1]:
             break
-        basis = np.hstack([basis, block])
+        basis = np.concatenate([basis, block], axis=1)
         images.append(apply(block))
-    values, rotation = eigh(basis.T @ np.hstack(images), driver="evd", check_finite=False)
+    values, rotation = _eigh(basis.T @ np.concatenate(images, axis=1))
     top = slice(None, -(count or start.shape[1]) - 1, -1)
     return Ritz(values[top].astype(np.float64), basis @ rotation[:, top].copy())
+
+
+def _eigh(matrix: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Call LAPACK directly: on matrices this small, SciPy's checks would take as long."""
+    syevd = lapack.ssyevd if matrix.dtype == np.float32 else lapack.dsyevd
+    values, vectors, info = syevd(matrix, lower=1)
+    if info:
+        raise np.linalg.LinAlgError("Eigenvalues did not converge.")
+    return values, vectors
 
 
 def upper_bounds(
@@ -173,18 +187,16 @@ class _Recurrence:
 
     def _bracket(self) -> tuple[float, float]:
         alphas, betas = np.array(self.alphas).T, np.array(self.betas).T
-        roots = np.array(
-            [eigvalsh_tridiagonal(a, b[:-1]) for a, b in zip(alphas, betas, strict=True)]
-        )
+        roots = np.array([lapack.dsterf(a, b[:-1])[0] for a, b in zip(alphas, betas, strict=True)])
         floor, norm = roots.max(), max(np.abs(roots).max(), betas.max())
         # P(chi-squared with 2h degrees of freedom <= x) <= (x / 2)^h / h!
         half = _PROBES // 2
         least = 2 * (_RISK * math.factorial(half)) ** (1 / half)
         scale = np.log(self._norms) + np.log(betas).sum(axis=1)
         low, high = math.log(_ROUNDING * norm), math.log(1e9 * norm)
-        for _ in range(16):  # bisect on the logarithm of the distance above the floor
-            middle = (low + high) / 2
-            logs = scale - np.log(floor - roots + math.exp(middle)).sum(axis=1)
-            possible = np.logaddexp.reduce(2 * logs) >= math.log(least)
-            low, high = (middle, high) if possible else (low, middle)
+        for _ in range(4):  # narrow down the logarithm of the distance above the floor
+            grid = low + (high - low) / 16 * np.arange(17)
+            logs = scale - np.log(floor - roots + np.exp(grid[1:-1, None, None])).sum(axis=2)
+            possible = np.count_nonzero(np.logaddexp.reduce(2 * logs, axis=1) >= math.log(least))
+            low, high = grid[possible : possible + 2]
         return floor, floor + math.exp(high) + _ROUNDING * norm

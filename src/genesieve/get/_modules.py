@@ -7,7 +7,7 @@ from genesieve import _anndata
 
 
 def modules_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFrame:
-    """Tabulate the genes of each module, strongest first.
+    """Tabulate the genes of each module, best markers first.
 
     Parameters
     ----------
@@ -18,14 +18,21 @@ def modules_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFrame:
 
     Returns
     -------
-    A row for each `module` and `gene`. `weight` is the length of the gene's loadings, and is
-    negative if the gene moves against its module.
+    A row for each `module` and `gene`; no gene is in two modules.
+
+    `weight`
+        How well the gene marks this module and no other, up to 1. It is negative if the gene moves
+        against the module.
+    `kme`
+        The gene's correlation with the module's score.
+    `core`
+        Whether sparse PCA selected the gene for this module. The others joined it afterwards.
     """
     return _anndata.read_result(adata, key, "gene_modules")["genes"].reset_index(drop=True)
 
 
 def modules(adata: AnnData, *, key: str = "gene_modules") -> dict[str, list[str]]:
-    """List the genes of each module, strongest first, as `scanpy.pl.dotplot` takes them.
+    """List the genes of each module, best markers first, as `scanpy.pl.dotplot` takes them.
 
     Parameters
     ----------

@@ -1,30 +1,36 @@
-"""Sparse PCA from start to finish: choose the penalty, solve, certify and derive the loadings."""
+"""Sparse PCA of one matrix S: choose the penalty, solve, certify and derive the loadings."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from genesieve._core import memory
 from genesieve._core.fantope import loadings
-from genesieve._core.fantope.dense import relative_gap
+from genesieve._core.fantope.dense import BYTES_PER_ENTRY, relative_gap
 from genesieve._core.fantope.footprint import require_room
-from genesieve._core.fantope.noise import chance_correlation
-from genesieve._core.fantope.path import Path
-from genesieve._core.fantope.settings import MIN_CELLS, Settings
-from genesieve._core.fantope.working_set import Solution, solve
+from genesieve._core.fantope.noise import MIN_CELLS, Noise
+from genesieve._core.fantope.options import SpcaOptions
+from genesieve._core.fantope.path import PenaltyPath
+from genesieve._core.fantope.programmes import ProgrammeSearch, faint_programme
+from genesieve._core.fantope.working_set import WarmStart, WorkingSetFit, solve
 from genesieve._core.lanczos import top_eigenpairs, upper_bounds
-from genesieve._core.matrix.gram import Gram
-from genesieve._core.matrix.graph import threshold
-from genesieve._core.types import Bools, Floats
-from genesieve._messages import ConvergenceWarning, warn
+from genesieve._core.matrix.gram import TILE_ROWS, Gram
+from genesieve._core.matrix.graph import Graph, threshold
+from genesieve._core.types import Bools, Floats, Ints
+from genesieve._messages import ConvergenceWarning, InputError, arg, warn
 
 _MAX_RESTARTS = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """The result, in the units of the data. `path` and `history` are tables, by column."""
+class SparsePca:
+    """The result, in the units of the data. `path` and `history` are tables, by column.
+
+    Of a sequence of programs, the numbers and the `history` are those of the one with the widest
+    gap, `n_iter` is the total, and `factor` has their factors side by side.
+    """
 
     loadings: Floats
     variance: Floats
@@ -36,127 +42,213 @@ class Fit:
     n_iter: int
     path: dict[str, Any]
     history: dict[str, Any]
-    doubt: str | None
+    doubt: tuple[str, ...] | None
 
     def warn_if_doubtful(self, tol: float) -> None:
         """Tell the user of an early stop, and of components that mean nothing."""
         if self.gap > tol:
             warn(
                 f"Sparse PCA stopped after {self.n_iter:,} iterations with a gap of "
-                f"{self.gap:.2g}, above tol={tol:g}. The result is feasible and within that gap of "
-                "the optimum. To close it, raise max_iter and use solver='auto'.",
+                f"{self.gap:.2g}, above the tolerance of {tol:g}. The result is feasible and "
+                "within that gap of the optimum.",
+                f"To close it, raise {arg('max_iter')} and use {arg('solver', 'auto')}.",
                 category=ConvergenceWarning,
             )
         if self.doubt:
-            warn(self.doubt)
+            warn(*self.doubt)
 
 
-def fit(gram: Gram, places: Bools, settings: Settings, rng: np.random.Generator) -> Fit:
+def fit_components(
+    gram: Gram, noise: Noise, places: Bools, options: SpcaOptions, rng: np.random.Generator
+) -> SparsePca:
     """Run sparse PCA. `places` marks the genes of `gram` among those that the result covers."""
-    d, unit, clock = settings.d, gram.unit, time.perf_counter()
-    path, previous = Path(gram, d, settings.n_genes, settings.max_iter, rng), None
-    if settings.penalty == 0:
-        solution, components = _ordinary_pca(gram, settings, rng)
+    if options.d is None:
+        result = _one_by_one(gram, noise, options, rng)
     else:
-        if settings.penalty is None:
-            chosen = path.choose()
-            penalty, graph = chosen.penalty, path.graph
-            previous = chosen.solution if settings.solver == "auto" else None
-        else:
-            penalty = settings.penalty / unit
-            require_room(gram, d, penalty)
-            graph = threshold(gram, penalty)
-        solution = solve(
+        result = _jointly(gram, noise, options.d, options, rng)
+    spread = (_padded(part, places, len(places)) for part in (result.loadings, result.factor))
+    return replace(result, loadings=next(spread), factor=next(spread))
+
+
+def _one_by_one(
+    gram: Gram, noise: Noise, options: SpcaOptions, rng: np.random.Generator
+) -> SparsePca:
+    clock = time.perf_counter()
+    found = ProgrammeSearch(gram, noise, options.tol, options.max_iter, options.solver, rng).run()
+    if not found:
+        none, nothing = np.zeros((gram.size, 0)), np.zeros(0)
+        path = _path(nothing, nothing, nothing, nothing > 0)
+        doubt = _pure_noise(gram, "There are no components.")
+        numbers = np.nan, np.nan, np.nan, np.nan, 0
+        return SparsePca(none, nothing, none, *numbers, path, _history([], 0, 0, 1), doubt)
+
+    vectors = np.hstack([_padded(p.loadings[:, None], p.genes, gram.size) for p in found])
+    covariance = np.array([p.with_all for p in found]) @ vectors
+    components = loadings.arrange(vectors, covariance)
+    steps = list(dict.fromkeys(p.step for p in found))
+    worst = max(steps, key=lambda step: relative_gap(step.objective, step.bound))
+    in_order, variance = [found[k].step for k in components.order], components.variance * gram.unit
+    return SparsePca(
+        components.loadings,
+        variance,
+        np.hstack([_padded(step.factor, step.genes, gram.size) for step in steps]),
+        worst.penalty * gram.unit,
+        worst.objective * gram.unit,
+        worst.bound * gram.unit,
+        relative_gap(worst.objective, worst.bound),
+        sum(step.n_iter for step in steps),
+        _path(
+            np.array([step.penalty for step in in_order]) * gram.unit,
+            np.logical_or.accumulate(components.loadings != 0, axis=1).sum(axis=0),
+            variance.cumsum(),
+            np.ones(len(found), dtype=bool),
+        ),
+        _history(worst.history, clock, 0, gram.unit),
+        None,
+    )
+
+
+def _jointly(
+    gram: Gram, noise: Noise, d: int, options: SpcaOptions, rng: np.random.Generator
+) -> SparsePca:
+    unit, clock, doubt = gram.unit, time.perf_counter(), None
+    path = PenaltyPath(gram, noise, d, options.n_genes, options.max_iter, rng)
+    # No feasible X pays more than d times the penalty for each gene.
+    if options.penalty is not None and options.penalty / unit * gram.size <= options.tol / 10:
+        fit, components = _ordinary_pca(gram, d, options.penalty / unit, options, rng)
+    else:
+        penalty, graph, start, is_noise = _program(path, options)
+        fit = solve(
             gram,
             graph,
             d,
             penalty,
-            tol=settings.tol,
-            max_iter=settings.max_iter - path.n_iter,
+            tol=options.tol,
+            max_iter=options.max_iter - path.n_iter,
             rng=rng,
-            solver=settings.solver,
-            previous=previous,
+            solver=options.solver,
+            start=start if options.solver == "auto" else None,
         )
         components = loadings.components_of(
-            solution.s, solution.factor, d, chance_correlation(gram), settings.n_genes
+            fit.s, fit.factor, d, noise.correlation(1.5), options.n_genes
         )
+        doubt = _doubt(gram, options, fit.genes, components.loadings != 0, is_noise)
 
-    def on_all_genes(values: Floats) -> Floats:
-        full = np.zeros((len(places), values.shape[1]))
-        full[np.flatnonzero(places)[solution.genes]] = values
-        return full
-
-    support = components.loadings != 0
     points = {p.penalty: (p.n_genes, p.variance) for p in path.points}
-    points[solution.penalty] = support.any(axis=1).sum(), components.variance.sum()
-    counts, variances = np.array(list(points.values())).T
-    clocks, steps, sizes, objectives, bounds = np.array(solution.history).T
-    return Fit(
-        on_all_genes(components.loadings),
+    points[fit.penalty] = int(components.loadings.any(axis=1).sum()), components.variance.sum()
+    penalties, (counts, variances) = np.array(list(points)), np.array(list(points.values())).T
+    return SparsePca(
+        _padded(components.loadings, fit.genes, gram.size),
         components.variance * unit,
-        on_all_genes(solution.factor),
-        solution.penalty * unit if settings.penalty is None else settings.penalty,
-        solution.objective * unit,
-        float(solution.bound) * unit,
-        relative_gap(solution.objective, float(solution.bound)),
-        path.n_iter + solution.n_iter,
-        path={
-            "penalty": np.array(list(points)) * unit,
-            "n_genes": counts.astype(int),
-            "variance": variances * unit,
-            "chosen": np.array(list(points)) == solution.penalty,
-        },
-        history={
-            "seconds": clocks - clock,
-            "n_iter": steps.astype(int) + path.n_iter,
-            "working_set": sizes.astype(int),
-            "objective": objectives * unit,
-            "gap": np.array(list(map(relative_gap, objectives, bounds))),
-        },
-        doubt=_doubt(path, settings, solution, support),
+        _padded(fit.factor, fit.genes, gram.size),
+        fit.penalty * unit if options.penalty is None else options.penalty,
+        fit.objective * unit,
+        fit.bound * unit,
+        relative_gap(fit.objective, fit.bound),
+        path.n_iter + fit.n_iter,
+        _path(penalties * unit, counts, variances * unit, penalties == fit.penalty),
+        _history(fit.history, clock, path.n_iter, unit),
+        doubt,
     )
 
 
-def _doubt(path: Path, settings: Settings, solution: Solution, support: Bools) -> str | None:
-    gram, found = path.gram, support.any(axis=1).sum()
-    if settings.n_genes and abs(found / settings.n_genes - 1) > 0.1:
-        return (
-            f"No penalty gave about n_genes={settings.n_genes:,} genes; the nearest gave "
-            f"{found:,}. Duplicated genes enter together, and unrelated ones may never enter."
-        )
-    if settings.penalty is None:
-        # If only a gene or two for each component were asked for, they cannot settle it.
-        enough = settings.n_genes is None or settings.n_genes >= 5 * settings.d
-        if enough and all(point.n_noise == point.n_genes for point in path.points):
-            return (
-                "The data look like pure noise: no component is stronger than chance would give "
-                f"among {gram.size:,} independent genes in {gram.n_samples:,} samples. Do not "
-                "trust the selected genes. More samples, or fewer genes to search, may help."
+def _program(
+    path: PenaltyPath, options: SpcaOptions
+) -> tuple[float, Graph, WarmStart | None, bool]:
+    """Return the penalty, a graph for it, a start, and whether the data look like noise."""
+    gram = path.gram
+    if options.penalty is not None:
+        require_room(gram, path.d, penalty := options.penalty / gram.unit)
+        graph = threshold(gram, min(penalty, 2.0))
+        if options.scale and gram.size > path.d and (penalty >= 1 or not len(graph.values)):
+            raise InputError(
+                f"{arg('penalty', options.penalty)} is above every correlation between two genes, "
+                "so any single genes would do as components.",
+                f"Lower it, to between 0 and 1, or use {arg('penalty', 'auto')}.",
             )
-    elif settings.penalty > 0 and settings.min_cells is None and gram.n_samples > 20 * MIN_CELLS:
-        shares = [gram.outlier_share[solution.genes[members]] for members in support.T]
+        return penalty, graph, None, False
+    if options.n_genes:
+        job, remedy = f"Selecting {options.n_genes:,} genes", f"Lower {arg('n_genes')}."
+        memory.require(2 * BYTES_PER_ENTRY * options.n_genes**2, job, remedy)
+    chosen = path.choose()
+    is_noise = not any(point.real.any() for point in path.points)
+    faint = is_noise and path.d == 1 and not options.n_genes
+    if faint and (found := faint_programme(gram, path.noise, path.rng)):
+        return found[1].penalty, threshold(gram, found[1].penalty), None, False
+    return chosen.penalty, path.graph, chosen.fit, is_noise
+
+
+def _padded(values: Floats, rows: Ints | Bools, size: int) -> Floats:
+    full = np.zeros((size, values.shape[1]))
+    full[rows] = values
+    return full
+
+
+def _path(penalty: Floats, n_genes: Any, variance: Floats, chosen: Bools) -> dict[str, Any]:
+    counts = n_genes.astype(int)
+    return {"penalty": penalty, "n_genes": counts, "variance": variance, "chosen": chosen}
+
+
+def _history(checks: list[Any], clock: float, n_iter: int, unit: float) -> dict[str, Any]:
+    clocks, steps, sizes, objectives, bounds = np.reshape(checks, (-1, 5)).T
+    return {
+        "seconds": clocks - clock,
+        "n_iter": steps.astype(int) + n_iter,
+        "working_set": sizes.astype(int),
+        "objective": objectives * unit,
+        "gap": np.array(list(map(relative_gap, objectives, bounds))),
+    }
+
+
+def _pure_noise(gram: Gram, consequence: str) -> tuple[str, ...]:
+    return (
+        "The data look like pure noise: no set of genes is more correlated than chance would give "
+        f"among {gram.size:,} independent genes in {gram.n_samples:,} samples. {consequence}",
+        "More samples, or fewer genes to search, may help.",
+    )
+
+
+def _doubt(
+    gram: Gram, options: SpcaOptions, genes: Ints, support: Bools, is_noise: bool
+) -> tuple[str, ...] | None:
+    found = support.any(axis=1).sum()
+    if options.n_genes and abs(found / options.n_genes - 1) > 0.1:
+        return (
+            f"No penalty gave about {arg('n_genes', options.n_genes)} genes; the nearest gave "
+            f"{found:,}. Duplicated genes enter together, and unrelated ones may never enter.",
+        )
+    # If only a gene or two for each component were asked for, they cannot settle it.
+    if is_noise and (options.n_genes is None or options.n_genes >= 5 * support.shape[1]):
+        return _pure_noise(gram, "Do not trust the selected genes.")
+    if not options.automatic and options.min_cells is None and gram.n_samples > 20 * MIN_CELLS:
+        shares = [gram.outlier_share[genes[members]] for members in support.T]
         if rare := sum(len(share) > 2 and np.median(share) > 0.45 for share in shares):
             return (
                 f"{rare} of the components consist of genes that stand out in only one or two "
-                "samples, and are correlated by coincidence. Leave rarely detected genes out with "
-                f"min_cells={MIN_CELLS}, or drop outlying samples."
+                "samples, and are correlated by coincidence.",
+                f"Leave rarely detected genes out with {arg('min_cells', MIN_CELLS)}.",
+                f"{arg('penalty', 'auto')} also leaves out extreme samples.",
             )
     return None
 
 
 def _ordinary_pca(
-    gram: Gram, settings: Settings, rng: np.random.Generator
-) -> tuple[Solution, loadings.Components]:
-    """Without a penalty the optimum is the top of S, which needs only products with the data."""
-    d, n_iter, nothing = settings.d, 1, np.empty((0, 0))
+    gram: Gram, d: int, penalty: float, options: SpcaOptions, rng: np.random.Generator
+) -> tuple[WorkingSetFit, loadings.Components]:
+    """With a negligible penalty the optimum is the top of S, which needs only products with it."""
+    n_iter, nothing = 1, np.empty((0, 0))
     pairs = top_eigenpairs(gram.times, rng.standard_normal((gram.size, d + 10)), 6)
-    while n_iter < min(settings.max_iter, _MAX_RESTARTS):
+    while n_iter < min(options.max_iter, _MAX_RESTARTS):
         before, pairs, n_iter = pairs, top_eigenpairs(gram.times, pairs.vectors, 6), n_iter + 1
         if (pairs.values - before.values)[:d].sum() <= 1e-12 * pairs.values[0]:
             break
     vectors, objective = pairs.vectors[:, :d], float(pairs.values[:d].sum())
-    bound = upper_bounds(gram.times, pairs.vectors, d, settings.tol * objective / 2, rng).sum()
+    bound = upper_bounds(gram.times, pairs.vectors, d, options.tol * objective / 2, rng).sum()
+    for top in range(0, gram.size if penalty else 0, TILE_ROWS):
+        objective -= penalty * np.abs(vectors[top : top + TILE_ROWS] @ vectors.T).sum()
     history = [(time.perf_counter(), n_iter, gram.size, objective, bound)]
     genes = np.arange(gram.size)
-    solution = Solution(0.0, genes, nothing, vectors, nothing, objective, bound, n_iter, history)
-    return solution, loadings.arrange(vectors, np.diag(pairs.values[:d]))
+    fit = WorkingSetFit(
+        penalty, genes, nothing, vectors, nothing, objective, bound, n_iter, history
+    )
+    return fit, loadings.arrange(vectors, np.diag(pairs.values[:d]))

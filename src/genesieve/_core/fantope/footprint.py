@@ -9,6 +9,7 @@ from genesieve._core.lanczos import top_eigenpairs
 from genesieve._core.matrix.gram import Gram
 from genesieve._core.matrix.graph import BYTES_PER_EDGE
 from genesieve._core.types import Floats
+from genesieve._messages import arg
 
 _SAMPLE = 800
 _COMFORTABLE = 2**28  # what a suggested penalty may need, so that it is also quick
@@ -26,11 +27,12 @@ def require_room(gram: Gram, d: int, penalty: float) -> None:
     larger, room = max(penalty, 1e-3 * np.median(gram.diagonal)), min(free / 2, _COMFORTABLE)
     while larger < 1 and _bytes_needed(sample, gram.size, d, larger) > room:
         larger *= 1.25 if larger < 0.5 else 1.05
+    enough = float(f"{larger * gram.unit:.3g}")
     memory.require(
         needed,
-        f"Sparse PCA of {gram.size:,} genes with penalty={penalty * gram.unit:.3g}",
-        f"A larger penalty keeps fewer genes in play: penalty={larger * gram.unit:.3g} would fit. "
-        "Or leave the choice to penalty='auto'.",
+        f"Sparse PCA of {gram.size:,} genes with {arg('penalty', penalty * gram.unit)}",
+        f"A larger penalty keeps fewer genes in play: {arg('penalty', enough)} would fit.",
+        f"Or leave the choice to {arg('penalty', 'auto')}.",
     )
 
 

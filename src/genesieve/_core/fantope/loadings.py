@@ -23,6 +23,8 @@ class Components:
 
     loadings: Floats
     variance: Floats
+    order: list[int]
+    """The place that each had before."""
 
 
 def components_of(
@@ -116,7 +118,7 @@ def arrange(loadings: Floats, covariance: Floats) -> Components:
             left -= np.outer(left[best], left[best]) / variance[place]
     loadings = loadings[:, order]
     largest = loadings[np.abs(loadings).round(9).argmax(axis=0), range(len(order))]
-    return Components(loadings * np.sign(largest) + 0.0, variance)
+    return Components(loadings * np.sign(largest) + 0.0, variance, order)
 
 
 def _polar(matrix: Floats) -> Floats:

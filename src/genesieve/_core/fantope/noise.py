@@ -1,54 +1,75 @@
-"""What chance alone would give: the scale of a useful penalty, and a test of components."""
+"""What chance alone would give: the scale of a useful penalty, and a test of sets of genes."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from genesieve._core.matrix.gram import Gram
-from genesieve._core.types import Bools, Floats, Ints
+from genesieve._core.types import Floats
 
-_STANDS_OUT = 8  # median absolute deviations of the log variance
+MIN_CELLS = 10
+"""Genes that are detected in fewer samples are correlated by coincidence."""
+
+_SEARCH_COST = 2.5  # for each gene of a set, beyond log(p / k): its place, sign and loading
 
 
-def chance_correlation(gram: Gram, power: float = 1.5) -> float:
-    """Return the largest of ``genes ** power`` correlations between independent genes.
+@dataclass(frozen=True)
+class Noise:
+    """Independent genes, measured in independent samples."""
 
-    By default, that is one which hardly any of the genes has with a given score.
+    n_samples: float
+    n_genes: int
+
+    def correlation(self, power: float) -> float:
+        """Return about the largest of ``n_genes ** power`` correlations."""
+        # Each exceeds r with a probability of about (1 - r^2)^((n - 1) / 2).
+        exponent = 2 * power * np.log(max(self.n_genes, 10)) / max(self.n_samples - 1, 1)
+        return float(np.sqrt(-np.expm1(-exponent)))
+
+    @property
+    def lowest_penalty(self) -> float:
+        """Chance correlations above this form a network too weak to rival a real programme."""
+        return self.correlation(0.6)
+
+    @property
+    def published_penalty(self) -> float:
+        """The choice of Qiu et al. (2023), which finds programmes with no pair beyond chance."""
+        return 0.5 * float(np.sqrt(np.log(max(self.n_genes, 10)) / self.n_samples))
+
+    def less(self, n_regressors: int) -> "Noise":
+        """Describe the residuals of a regression."""
+        return Noise(self.n_samples - n_regressors, self.n_genes)
+
+    def evidence(self, s: Floats, outlier_share: Floats) -> float:
+        """Weigh k genes with the covariances `s` against the best such set in noise.
+
+        Returns the log likelihood ratio of one common factor, divided by ``log(p / k) + 2.5``. In
+        noise that stays below k. `outlier_share` is as in `Gram`.
+        """
+        k, sd = len(s), np.sqrt(np.maximum(s.diagonal(), 1e-300))
+        if k < 2:
+            return 0.0
+        typical = (_top_eigenvalue(s / np.outer(sd, sd)) - 1) / (k - 1)
+        # Genes with outliers coincide far more often than Gaussian ones, so discount the
+        # correlation that a shared outlier beyond the usual extreme would explain.
+        usual = 2 * np.log(self.n_samples) / self.n_samples
+        share = np.clip(np.quantile(outlier_share, 0.75) - usual, 0, 0.999)
+        r = np.clip((typical - share) / (1 - share), 0, 1 - 1e-12)
+        n = min(self.n_samples, 10 / max(share, 1e-12))
+        log_ratio = -(n - 2) / 2 * (np.log1p((k - 1) * r) + (k - 1) * np.log1p(-r))
+        return float(log_ratio / (np.log(self.n_genes / k) + _SEARCH_COST))
+
+
+def dominating_share(n_samples: int) -> float:
+    """Return the share of a variance from which one sample dominates it.
+
+    That is a third, or among few samples what lies five standard deviations out.
     """
-    # Each exceeds r with a probability of about (1 - r^2)^((n - 1) / 2).
-    exponent = 2 * power * np.log(max(gram.size, 10)) / (gram.n_samples - 1)
-    return float(np.sqrt(-np.expm1(-exponent)))
+    return float(np.clip(25 / n_samples, 1 / 3, 0.9))
 
 
-def noise_level(gram: Gram, power: float) -> float:
-    """Return the same for the entries of S between genes of typical variance."""
-    return chance_correlation(gram, power) * float(np.median(gram.diagonal))
-
-
-def above_noise(gram: Gram, genes: Ints, s: Floats, support: Bools) -> Bools:
-    """Tell which columns of `support` hold more than the best set of that size in pure noise.
-
-    A set passes if its genes are correlated beyond chance, or if their variance stands out.
-    """
-    logs = np.log(gram.diagonal)
-    middle = np.median(logs)
-    spread = max(np.median(np.abs(logs - middle)), 1 / np.sqrt(gram.n_samples))
-    return np.array(
-        [
-            logs[genes[members]].max() > middle + _STANDS_OUT * spread
-            or _correlated(gram, genes[members], s[np.ix_(members, members)])
-            for members in support.T
-        ]
-    )
-
-
-def _correlated(gram: Gram, genes: Ints, s: Floats) -> bool:
-    """Weigh the likelihood ratio of one common factor against the number of sets searched."""
-    k, sd = len(genes), np.sqrt(s.diagonal())
-    if k < 2:
-        return False
-    typical = (np.linalg.eigvalsh(s / np.outer(sd, sd))[-1] - 1) / (k - 1)
-    # Genes with outliers coincide far more often than Gaussian ones. So discount what one shared
-    # outlier would explain, and count fewer samples.
-    share = min(np.quantile(gram.outlier_share[genes], 0.75), 0.999)
-    r, n = np.clip((typical - share) / (1 - share), 0, 1 - 1e-12), min(gram.n_samples, 10 / share)
-    log_determinant = np.log1p((k - 1) * r) + (k - 1) * np.log1p(-r)
-    return bool(-(n - 2) / 2 * log_determinant > k * (np.log(gram.size / k) + 2.5))
+def _top_eigenvalue(s: Floats) -> float:
+    """Return the largest eigenvalue of correlations that have one dominant factor."""
+    vector = s[np.abs(s).sum(axis=1).argmax()]
+    for _ in range(10):
+        vector = s @ (vector / np.linalg.norm(vector))
+    return float(np.linalg.norm(vector))

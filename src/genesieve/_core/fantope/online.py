@@ -9,7 +9,7 @@ from genesieve._core.matrix.gram import Gram, ScatterGram, mirrored
 from genesieve._core.types import Bools, Floats
 
 
-class Stream:
+class RunningScatter:
     """Running means and centred cross-products: all that sparse PCA needs of the samples."""
 
     def __init__(self, size: int) -> None:

@@ -25,8 +25,8 @@ class CrowdedError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
-    """A feasible point, which is zero off `genes`, and how far it may be from the optimum."""
+class WarmStart:
+    """A feasible point, which is zero off `genes`, and a dual matrix on them."""
 
     penalty: float
     genes: Ints
@@ -34,6 +34,12 @@ class Solution:
     """S on those genes."""
     factor: Floats
     dual: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingSetFit(WarmStart):
+    """The end of a solve, and how far it may be from the optimum."""
+
     objective: float
     bound: float
     """True if the solve was certified; otherwise an estimate."""
@@ -52,22 +58,22 @@ def solve(
     max_iter: int,
     rng: np.random.Generator,
     solver: str = "auto",
-    previous: Solution | None = None,
+    start: WarmStart | None = None,
     certify: bool = True,
     max_size: float = np.inf,
-) -> Solution:
-    """Solve for one `penalty`, no lower than the graph's level, from a `previous` solution.
+) -> WorkingSetFit:
+    """Solve for one `penalty`, no lower than the graph's level, from `start` if there is one.
 
     Stops early after `max_iter` steps. Gives up rather than let the working set outgrow `max_size`.
     """
-    rest = Thresholded(gram, graph, d, penalty, previous.genes if previous else np.arange(0))
+    rest = Thresholded(gram, graph, d, penalty, start.genes if start else np.arange(0))
     size = len(rest.genes)
-    if previous is None:
+    if start is None:
         working, known = _first_working_set(rest, d, rng)
         s, factor, dual = _inner_block(rest, working), None, None
     else:
-        working, known = np.searchsorted(rest.genes, previous.genes), np.empty((size, 0))
-        s, factor, dual = previous.s, previous.factor, previous.dual * (penalty / previous.penalty)
+        working, known = np.searchsorted(rest.genes, start.genes), np.empty((size, 0))
+        s, factor, dual = start.s, start.factor, start.dual * (penalty / start.penalty)
 
     history, n_iter, aim = [], 0, 0.7 * tol
     inner_tol = aim if len(working) == size else max(aim, _ROUGH_TOL)
@@ -118,7 +124,9 @@ def solve(
 
     history.append((time.perf_counter(), n_iter, len(s), fit.objective, bound))
     genes = rest.genes[working]
-    return Solution(penalty, genes, s, fit.factor, fit.dual, fit.objective, bound, n_iter, history)
+    return WorkingSetFit(
+        penalty, genes, s, fit.factor, fit.dual, fit.objective, float(bound), n_iter, history
+    )
 
 
 def _inner_block(rest: Thresholded, working: Ints) -> Floats:
@@ -176,4 +184,5 @@ def _grow(working: Ints, pairs: Ritz, cut: float, d: int) -> Ints:
     mass = pairs.vectors[:, :rising] ** 2 @ np.abs(pairs.values[:rising])
     mass[working] = 0
     count = np.clip(len(heaviest(mass, 0.08 * mass.sum())), len(working) // 10 + 10, len(working))
-    return np.union1d(working, np.argsort(-mass, kind="stable")[:count])
+    heavy = np.argsort(-mass, kind="stable")[:count]
+    return np.union1d(working, heavy[mass[heavy] > 1e-9 * mass.max()])

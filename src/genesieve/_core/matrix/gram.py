@@ -36,6 +36,12 @@ def mirrored(upper: Floats) -> Floats:
     return upper
 
 
+def outlier_shares(moments: Moments) -> Floats:
+    """Return the share of each gene's variance that is due to its most extreme sample."""
+    reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
+    return reach**2 / np.where(moments.varies, moments.variance, 1) / (moments.counts.sum() - 1)
+
+
 class Gram(ABC):
     """The correlation matrix, or the covariance matrix divided by its largest entry, `unit`.
 
@@ -46,9 +52,7 @@ class Gram(ABC):
         variance = moments.variance
         self.n_samples, self.size = int(moments.counts.sum()), len(variance)
         self.detected = moments.detected.sum(axis=0)
-        reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
-        self.outlier_share = reach**2 / variance / (self.n_samples - 1)
-        """The share of each gene's variance that is due to its most extreme sample."""
+        self.outlier_share = outlier_shares(moments)
         self.unit = 1.0 if scale else float(variance.max())
         self.diagonal = np.ones(self.size) if scale else variance / self.unit
         self._weights = np.sqrt(self.diagonal / variance / (self.n_samples - 1))
@@ -61,6 +65,10 @@ class Gram(ABC):
     def times(self, vectors: Floats) -> Floats:
         """Multiply S by columns."""
 
+    def covariances(self, genes: Ints, weights: Floats) -> Floats:
+        """Return the covariance of every gene with the score that has `weights` on some `genes`."""
+        return weights @ self.block(genes, np.arange(self.size))
+
     @abstractmethod
     def map_tiles(self, visit: TileVisitor[R], error: float) -> Iterator[R]:
         """Visit the `tiles` in order. On and above the diagonal they are within `error` of S."""
@@ -72,6 +80,9 @@ class Gram(ABC):
     def expect(self, priority: Floats) -> None:  # noqa: B027
         """Take note of the genes that `block` is likely to be asked for."""
 
+    def expect_rows(self) -> None:  # noqa: B027
+        """Take note that `covariances` will be asked for many times."""
+
 
 class HeldGram(Gram):
     """S as Z Z', with the standardised genes Z in memory. For dense data of moderate size."""
@@ -79,7 +90,7 @@ class HeldGram(Gram):
     def __init__(self, matrix: Matrix, moments: Moments, scale: bool) -> None:
         super().__init__(moments, scale)
         job = f"Standardising {self.n_samples:,} samples x {self.size:,} genes"
-        memory.require(12 * self.n_samples * self.size, job, "Use fewer genes (mask_var).")
+        memory.require(12 * self.n_samples * self.size, job, "Use fewer genes.")
         values = matrix.to_dense()
         values -= moments.mean
         values *= self._weights
@@ -93,6 +104,10 @@ class HeldGram(Gram):
     def times(self, vectors: Floats) -> Floats:
         """Multiply by Z', then by Z."""
         return self.z @ (self.z.T @ vectors)
+
+    def covariances(self, genes: Ints, weights: Floats) -> Floats:
+        """Form the score, and multiply by it."""
+        return self.z @ (weights @ self.z[genes])
 
     def rounding(self, acceptable: float) -> float:
         """Bound the error of a float32 product of vectors of length at most 1, in any order."""

@@ -6,10 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from genesieve._core.jit import kernel
 from genesieve._core.matrix.gram import Gram
 from genesieve._core.types import Floats
 
 Ends: TypeAlias = NDArray[np.uint32]
+
+_RUN = 128
 
 BYTES_PER_EDGE = 64
 """Peak memory for each edge: 16 bytes, and the copies made while it is gathered and filtered."""
@@ -46,13 +49,12 @@ def threshold(gram: Gram, level: float, max_edges: int | None = None) -> Graph:
 
     def edges_of(tile: NDArray[Any], top: int, left: int) -> Graph:
         cut = level  # it may rise meanwhile, which changes nothing in the end
-        large = np.abs(tile) > (cut - error) * (1 - 1e-6)  # the comparison may be in float32
-        if top == left:
-            large[:, : len(tile)] = np.triu(large[:, : len(tile)], 1)
-        places = np.flatnonzero(large)
-        rows, columns = np.divmod(places.astype(np.uint32), np.uint32(tile.shape[1]))
-        values = tile[rows, columns] if not tile.flags.c_contiguous else tile.ravel()[places]
-        return Graph(rows + top, columns + left, values.astype(np.float64), cut, error)
+        tile, least = np.ascontiguousarray(tile), tile.dtype.type((cut - error) * (1 - 1e-6))
+        counts = _count_large(tile, least, top == left)
+        rows, columns = np.empty((2, counts.sum()), np.uint32)
+        values = np.empty(len(rows))
+        _copy_large(tile, least, top == left, counts, rows, columns, values)
+        return Graph(rows + top, columns + left, values, cut, error)
 
     def joined() -> Graph:
         arrays = zip(*((part.rows, part.columns, part.values) for part in parts), strict=True)
@@ -74,3 +76,37 @@ def threshold(gram: Gram, level: float, max_edges: int | None = None) -> Graph:
     graph = joined()
     gram.expect(graph.degrees(gram.size, np.square(graph.values**2)))
     return graph
+
+
+@kernel
+def _count_large(tile: NDArray[Any], least: float, on_diagonal: bool) -> NDArray[np.int32]:
+    # Counts for each run of a row. This loop is vectorised, and most runs need no second look.
+    counts = np.zeros((len(tile), -(-tile.shape[1] // _RUN)), np.int32)
+    for i in range(len(tile)):
+        for run in range(counts.shape[1]):
+            part, count = tile[i, max(run * _RUN, (i + 1) * on_diagonal) : (run + 1) * _RUN], 0
+            for j in range(len(part)):
+                count += abs(part[j]) > least
+            counts[i, run] = count
+    return counts
+
+
+@kernel
+def _copy_large(
+    tile: NDArray[Any],
+    least: float,
+    on_diagonal: bool,
+    counts: NDArray[np.int32],
+    rows: Ends,
+    columns: Ends,
+    values: Floats,
+) -> None:
+    # Overwrites the last three arguments.
+    at = 0
+    for i in range(len(tile)):
+        for run in range(counts.shape[1]):
+            j, end = max(run * _RUN, (i + 1) * on_diagonal), at + counts[i, run]
+            while at < end:
+                rows[at], columns[at], values[at] = i, j, tile[i, j]
+                at += abs(tile[i, j]) > least
+                j += 1

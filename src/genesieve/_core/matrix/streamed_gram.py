@@ -23,6 +23,7 @@ _SPARSE_BELOW = 0.2  # the share of nonzeros at which BLAS overtakes the sparse 
 _HELD_VALUES = 2**26
 _STRIPE_VALUES = 2**25
 _POOL = 2048  # genes whose part of S is kept, so that most blocks need no pass
+_WHOLE = 4096  # up to here, S is kept whole once any of its rows is
 _GENES_PER_TASK = 64
 
 
@@ -54,6 +55,11 @@ class StreamedGram(Gram):
         self._shift = np.where(self._mean**2 > 100 * moments.variance, self._mean, 0)
         self._likely = np.arange(self.size if self.size <= _POOL else 0)
         self._pool, self._pooled = np.arange(0), np.empty((0, 0))
+        self._rows: dict[int, Floats] | None = None
+
+    def expect_rows(self) -> None:
+        """Keep whole rows of S, in place of the pool."""
+        self._rows = self._rows or {}
 
     def expect(self, priority: Floats) -> None:
         """Choose the genes that the next pass for a block fetches as well."""
@@ -61,6 +67,10 @@ class StreamedGram(Gram):
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         """Read from the pool of genes, after a pass that renews it if any are missing."""
+        if self._rows is not None:
+            few, many = (rows, columns) if len(rows) < len(columns) else (columns, rows)
+            block = np.array([row[many] for row in self._whole_rows(few)])
+            return block if len(rows) < len(columns) else block.T
         wanted = np.union1d(rows, columns)
         if not np.isin(wanted, self._pool).all():
             if len(wanted) > _POOL and len(wanted) > 2 * len(columns):
@@ -69,6 +79,21 @@ class StreamedGram(Gram):
             self._pool = np.union1d(wanted, others[: max(_POOL - len(wanted), len(wanted) // 4)])
             self._pooled = mirrored(self._stripe(self._pool, len(self._pool)))
         return self._pooled[np.ix_(*(np.searchsorted(self._pool, g) for g in (rows, columns)))]
+
+    def _whole_rows(self, genes: Ints) -> list[Floats]:
+        """Return rows of S. A pass for missing ones also fetches those likely to be needed next."""
+        assert self._rows is not None
+        kept, room = self._rows, _STRIPE_VALUES // self.size
+        if missing := [gene for gene in genes.tolist() if gene not in kept]:
+            everyone = np.arange(self.size)
+            likely = (everyone if self.size <= _WHOLE else self._likely)[:room]
+            for gene in set(kept) - {*likely.tolist(), *genes.tolist()}:
+                del kept[gene]
+            new = np.union1d(missing, np.setdiff1d(likely, list(kept)))
+            order = np.concatenate([new, np.setdiff1d(everyone, new)])
+            stripe, back = mirrored(self._stripe(order, len(new))), np.argsort(order)
+            kept.update(zip(new.tolist(), (row[back] for row in stripe), strict=True))
+        return [kept[gene] for gene in genes.tolist()]
 
     def _narrow_block(self, rows: Ints, columns: Ints) -> Floats:
         genes = np.concatenate([columns, np.setdiff1d(rows, columns)])
@@ -95,7 +120,10 @@ class StreamedGram(Gram):
         while top < size:
             genes = np.arange(top, size)
             height = min(max(1, budget // len(genes) // TILE_ROWS) * TILE_ROWS, len(genes))
-            if size <= _POOL:
+            if size <= _WHOLE and self._rows is not None:
+                height = min(TILE_ROWS, len(genes))
+                stripe = np.array([row[top:] for row in self._whole_rows(genes[:height])])
+            elif size <= _POOL:
                 stripe, height = self.block(genes, genes), size
             else:
                 stripe = self._stripe(genes, height, as_sparse=self._is_sparse(np.arange(size)))

@@ -1,78 +1,183 @@
-"""Group the selected genes by their loadings."""
+"""From sparse components to full modules: a core of selected genes, and all that follow it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.cluster import hierarchy
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import squareform
 
 from genesieve._core import memory
-from genesieve._core.types import Floats, Ints
+from genesieve._core.design import Design
+from genesieve._core.fantope.noise import Noise, dominating_share
+from genesieve._core.fantope.options import SpcaOptions
+from genesieve._core.fantope.programmes import SAME_PROGRAMME
+from genesieve._core.fantope.search import independent_samples, search_components
+from genesieve._core.matrix import Matrix, Moments, scan
+from genesieve._core.matrix.gram import Gram
+from genesieve._core.matrix.streamed_gram import gram_of
+from genesieve._core.types import Bools, Floats, Ints
+from genesieve._messages import InputError, arg
+
+_STANDS_OUT = 1.3  # times the geometric mean of a module's background and top loadings
+_STANDARD_ERRORS = 4
+_SURE = 0.8  # a gene that correlates this well with a score joins a module in any case
+_ROUNDS = 2
+_FORCE = False
 
 
 @dataclass(frozen=True, eq=False)
 class Module:
-    """Genes that move together or in opposition, strongest first."""
+    """Genes that move together or in opposition, best markers first."""
 
     genes: Ints
     weights: Floats
-    """The length of each gene's loadings; negative if it moves against the module."""
+    """How well each gene marks the module; negative if it moves against it."""
 
 
-def find_modules(loadings: Floats, scores: Floats, n_modules: int | None) -> list[Module]:
-    """Give each gene with a loading to its main component, or to one of `n_modules` clusters."""
-    selected = np.flatnonzero(loadings.any(axis=1))
-    rows = loadings[selected]
-    main, length = np.abs(rows).argmax(axis=1), np.linalg.norm(rows, axis=1)
-    direction = _directions(rows, scores)
-    labels = main if n_modules is None else _cluster(direction, length, n_modules)
-    modules = []
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        members = members[np.argsort(-length[members], kind="stable")]
-        weights = np.copysign(length[members], direction[members] @ direction[members[0]])
-        module = Module(selected[members], weights if weights.sum() >= 0 else -weights)
-        modules.append(((main[members[0]], -len(members)), module))
-    return [module for _, module in sorted(modules, key=lambda pair: pair[0])]
+@dataclass(frozen=True, eq=False)
+class FullModule(Module):
+    """A module as it was found."""
+
+    kme: Floats
+    """Each gene's correlation with the score, which is the weighted mean of their z-scores."""
+    core: Bools
+    """Whether sparse PCA selected the gene for this module."""
 
 
-def _directions(rows: Floats, scores: Floats) -> Floats:
-    """Return unit vectors whose inner products are the correlations of the genes' fitted values."""
-    centred = scores - scores.mean(axis=0)
-    values, vectors = np.linalg.eigh(centred.T @ centred)
-    fitted = rows @ (vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1])))
-    return fitted / np.linalg.norm(fitted, axis=1, keepdims=True)
+def search_modules(
+    matrix: Matrix,
+    design: Design,
+    params: Mapping[str, Any],
+    n_modules: int | None,
+    rng: np.random.Generator,
+) -> list[Module]:
+    """Repeat sparse PCA with its stored `params`, and form modules. Genes are columns of `matrix`.
 
-
-def _cluster(direction: Floats, length: Floats, n_modules: int) -> Ints:
-    n = len(length)
-    if n_modules > n:
-        raise ValueError(
-            f"n_modules={n_modules} exceeds the {n} genes that sparse PCA selected. "
-            "Ask for fewer modules, or for more genes with its n_genes."
-        )
-    if n_modules == 1:
-        return np.zeros(n, dtype=np.intp)
-    memory.require(40 * n * n, f"Clustering {n:,} genes", "Leave n_modules=None.")
-    # Each term is a squared Euclidean distance, as Ward's method needs. By their weights, genes
-    # part first by axis, then by sign along it, and last by strength.
-    cosine, strength = np.clip(direction @ direction.T, -1, 1), length / length.max()
-    squared = 1 - cosine**2 + 0.05 * (1 - cosine) + 0.01 * (strength[:, None] - strength) ** 2
-    tree = hierarchy.ward(np.sqrt(squareform(squared, checks=False)))
-    return hierarchy.cut_tree(tree, n_modules).ravel()
-
-
-def counterparts(modules: list[Module], others: list[Module]) -> list[tuple[Module, float]]:
-    """Pair each module with a different one of `others`, if at least half of the smaller is shared.
-
-    Returns the counterpart, which is empty if there is none, and that share.
+    `matrix` is unadjusted, and has the rows of `design`, whose outcome is ignored.
     """
-    sizes = np.minimum.outer([len(m.genes) for m in modules], [len(m.genes) for m in others])
-    shared = np.array([[np.isin(a.genes, b.genes).sum() for b in others] for a in modules])
-    empty = Module(np.empty(0, dtype=np.intp), np.empty(0))
-    pairs = [(empty, 0.0)] * len(modules)
-    for i, j in zip(*linear_sum_assignment(shared, maximize=True), strict=True):
-        share = shared[i, j] / sizes[i, j]
-        pairs[i] = (others[j] if share >= 0.5 and shared[i, j] > 1 else empty, share)
-    return pairs
+    design = Design(np.zeros_like(design.classes), design.donors, design.batches, design.covariates)
+    options = SpcaOptions.checked(params)
+    found = search_components(matrix, scan(matrix), design, options, rng)
+    genes, model = np.flatnonzero(found.searched), found.model
+    modules = find_modules(
+        found.adjusted.select(columns=genes),
+        found.moments.select(genes),
+        design.select(found.rows),
+        model.weights[genes],
+        options.scale,
+        n_modules and min(n_modules, int(model.weights.any(axis=1).sum())),
+    )
+    return [Module(genes[module.genes], module.weights) for module in modules]
+
+
+def find_modules(
+    adjusted: Matrix,
+    moments: Moments,
+    design: Design,
+    loadings: Floats,
+    scaled: bool,
+    n_modules: int | None,
+) -> list[FullModule]:
+    """Form a module for each distinct component, or for each of `n_modules` clusters of loadings.
+
+    The `loadings` are on z-scores if `scaled`. No gene may be constant, and none joins two modules.
+    """
+    if not loadings.any():
+        return []
+    gram = gram_of(adjusted, moments, scale=True)
+    noise = Noise(independent_samples(adjusted, design), gram.size)
+    on_z = loadings if scaled else loadings * np.sqrt(moments.variance)[:, None]
+    products = gram.times(on_z)
+    if n_modules is None:
+        distinct = _distinct(on_z, on_z.T @ products)
+        weights, products = on_z[:, distinct], products[:, distinct]
+    else:
+        weights = _clusters(loadings, on_z.T @ products, n_modules)
+        products = gram.times(weights)
+    core = weights != 0
+    for _ in range(_ROUNDS if core.size else 0):
+        weights = _members(gram, noise, weights, products, core & (_FORCE or n_modules is not None))
+        kept = weights.any(axis=0)
+        weights, core = weights[:, kept], core[:, kept]
+        if not kept.any():
+            break
+        products = gram.times(weights)
+
+    modules = []
+    for k, column in enumerate(weights.T):
+        genes = np.argsort(-np.abs(column), kind="stable")[: np.count_nonzero(column)]
+        kme = np.clip(products[genes, k] / np.sqrt(column @ products[:, k]), -1, 1)
+        sign = 1 if (column**3).sum() >= 0 else -1
+        modules.append(FullModule(genes, sign * column[genes], sign * kme, core[genes, k]))
+    return modules
+
+
+def _distinct(loadings: Floats, covariance: Floats) -> list[int]:
+    """Choose the components that have several genes, and are no slice of an earlier one."""
+    sd, kept = np.sqrt(np.maximum(covariance.diagonal(), 1e-300)), list[int]()
+    for k in np.flatnonzero(np.count_nonzero(loadings, axis=0) > 1):
+        if np.all(np.abs(covariance[k, kept]) < SAME_PROGRAMME * sd[k] * sd[kept]):
+            kept.append(int(k))
+    return kept
+
+
+def _members(gram: Gram, noise: Noise, weights: Floats, products: Floats, fixed: Bools) -> Floats:
+    """Assign all genes to the scores that have these `weights`; return their new weights.
+
+    A gene's loading is its correlation with a score after the scores are made orthogonal with the
+    least change (Löwdin), so that a module is not credited with the genes of one that it follows.
+    """
+    sd = np.sqrt((weights * products).sum(axis=0))
+    kme = products / sd
+    values, vectors = np.linalg.eigh(weights.T @ kme / sd[:, None])
+    loadings = kme @ (vectors / np.sqrt(np.maximum(values, 0.01))) @ vectors.T
+    sizes, explained = np.abs(loadings), (loadings**2).sum(axis=1, keepdims=True)
+
+    error = np.sqrt(np.maximum(1 - explained, 1e-3) / max(noise.n_samples - 1 - len(sd), 1))
+    top = np.sort(sizes, axis=0)[-5:].mean(axis=0)
+    background = np.maximum(1.48 * np.median(sizes, axis=0), 1e-6)
+    cut = np.minimum(_STANDS_OUT * np.sqrt(background * top), 0.7 * top)
+    claims = (
+        sizes / cut * (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) * (loadings * kme > 0)
+    )
+    unclaimed, sure = ~claims.any(axis=1), max(_SURE, noise.correlation(1.5))
+    claims[unclaimed] = (np.abs(kme) * (np.abs(kme) > sure))[unclaimed]
+    claims[gram.outlier_share >= dominating_share(gram.n_samples)] = 0
+    claims[fixed.any(axis=1)] = (sizes * fixed + fixed)[fixed.any(axis=1)]
+
+    genes = np.flatnonzero(claims.any(axis=1))
+    own, new = claims[genes].argmax(axis=1), np.zeros_like(weights)
+    # The loading, times the cosine between the gene's loadings and its module's axis.
+    marking = sizes[genes, own] ** 2 / np.sqrt(explained[genes, 0])
+    new[genes, own] = np.copysign(np.maximum(marking, 1e-6), kme[genes, own])
+    return new
+
+
+def _clusters(loadings: Floats, covariance: Floats, n_modules: int) -> Floats:
+    """Cluster the selected genes by their loadings; return a column of weights for each cluster."""
+    selected = np.flatnonzero(loadings.any(axis=1))
+    if n_modules > (n := len(selected)):
+        raise InputError(
+            f"{arg('n_modules', n_modules)} exceeds the {n} genes that sparse PCA selected.",
+            "Ask for fewer modules.",
+            f"Or select more genes with {arg('n_genes')}.",
+        )
+    memory.require(40 * n * n, f"Clustering {n:,} genes", f"Leave {arg('n_modules')} out.")
+    # Inner products of these unit vectors are the correlations of the genes' fitted values.
+    rows, (values, vectors) = loadings[selected], np.linalg.eigh(covariance)
+    fitted = rows @ (vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1])))
+    fitted /= np.linalg.norm(fitted, axis=1, keepdims=True)
+    cosine, length = np.clip(fitted @ fitted.T, -1, 1), np.linalg.norm(rows, axis=1)
+    labels, strength = np.zeros(n, dtype=np.intp), length / length.max()
+    if n_modules > 1:
+        # Each term is a squared Euclidean distance, as Ward's method needs. By their weights, genes
+        # part first by axis, then by sign along it, and last by strength.
+        squared = 1 - cosine**2 + 0.05 * (1 - cosine) + 0.01 * (strength[:, None] - strength) ** 2
+        tree = hierarchy.ward(np.sqrt(squareform(squared, checks=False)))
+        labels = hierarchy.cut_tree(tree, n_modules).ravel()
+    weights = np.zeros((len(loadings), n_modules))
+    hubs = np.array([np.argmax(length * (labels == label)) for label in range(n_modules)])
+    weights[selected, labels] = np.copysign(length, cosine[np.arange(n), hubs[labels]])
+    return weights[:, np.lexsort((-np.bincount(labels), np.abs(rows[hubs]).argmax(axis=1)))]

@@ -1,0 +1,162 @@
+"""Sparse PCA of a study: adjust, and keep a few extreme samples from making the components.
+
+Genes that stand out in one and the same sample are correlated by that alone, often more than any
+real programme is. So the automatic modes leave out a sample that dominates many genes or a whole
+component, and then any gene that is still dominated by one sample, or is rarely detected.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from genesieve._core.design import Design
+from genesieve._core.fantope.fit import SparsePca, fit_components
+from genesieve._core.fantope.noise import MIN_CELLS, Noise, dominating_share
+from genesieve._core.fantope.options import SpcaOptions
+from genesieve._core.matrix import Block, Matrix, Moments, adjust, dense_pieces, project, scan
+from genesieve._core.matrix.gram import outlier_shares
+from genesieve._core.matrix.streamed_gram import gram_of
+from genesieve._core.model import ScoreModel
+from genesieve._core.types import Bools, Floats
+from genesieve._messages import InputError, arg
+
+_MOST_EXTREME = 0.1  # more than this share of the samples are a population, not mishaps
+_MOST_REFITS = 2
+_MOST_GENES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class SpcaSearch:
+    """The `result`, and the data that it was fitted on."""
+
+    result: SparsePca
+    rows: Bools
+    """False for the samples that were left out as extreme."""
+    searched: Bools
+    adjusted: Matrix
+    moments: Moments
+    """Of the `adjusted` values, which have all the genes."""
+    model: ScoreModel
+    total_variance: float
+
+
+def search_components(
+    matrix: Matrix, moments: Moments, design: Design, options: SpcaOptions, rng: np.random.Generator
+) -> SpcaSearch:
+    """Run sparse PCA on unadjusted values, with their `moments` and a design without outcome."""
+    common = _detections(matrix, moments, options)
+    rows = np.ones(len(design), dtype=bool)
+    if options.automatic:
+        rows = ~_dominating_genes(matrix, moments, common >= min(MIN_CELLS, len(design) / 20))
+    for refits_left in reversed(range(_MOST_REFITS + 1)):
+        kept, own = matrix.select(rows), design.select(rows)
+        stored = moments if rows.all() else scan(kept)
+        adjusted, left = adjust(kept, stored, own)
+        searched = searchable(left, common, options)
+        gram = gram_of(adjusted.select(columns=searched), left.select(searched), options.scale)
+        noise = Noise(independent_samples(adjusted.select(columns=searched), own), gram.size)
+        result = fit_components(gram, noise, searched, options, rng)
+        spread, total = options.scaling(left)
+        model = ScoreModel(left.mean, spread, result.loadings)
+        if not (options.automatic and refits_left):
+            break
+        several = np.count_nonzero(result.loadings, axis=0) > 1
+        extreme = _dominating_scores(adjusted, model, several & (result.doubt is None))
+        if not extreme.any() or np.sum(~rows) + extreme.sum() > _MOST_EXTREME * len(rows):
+            break
+        rows[rows] = ~extreme
+    return SpcaSearch(result, rows, searched, adjusted, left, model, total)
+
+
+def independent_samples(adjusted: Matrix, design: Design) -> float:
+    """Count the independent samples that would give chance correlations of the same size.
+
+    With m rows for a donor and an intraclass correlation r, the variance of a chance correlation
+    grows by ``1 + (m - 1) r^2``. The median gene's r is near 0 for cells and near 1 for replicates.
+    """
+    n, n_donors, inflation = len(design), design.n_donors, 1.0
+    if 1 < n_donors < n:
+        moments = scan(adjusted, design.donors)
+        within = moments.squares.sum(axis=0) / (n - n_donors)
+        alike = max(1 - float(np.median(within / moments.variance)), 0)
+        inflation += ((moments.counts**2).sum() / n - 1) * alike**2
+    return max((n - design.basis.shape[1]) / inflation, 2)
+
+
+def searchable(moments: Moments, detections: Floats, options: SpcaOptions) -> Bools:
+    """Mark the genes to search, and refuse a request that these data cannot meet."""
+    n, genes = int(moments.counts.sum()), moments.varies
+    wanted = max(options.d or 1, options.n_genes or 0)
+    if options.min_cells is not None:
+        genes = genes & (detections >= options.min_cells)
+    if options.automatic and options.min_cells != 0:
+        sound = genes & (outlier_shares(moments) < dominating_share(n))
+        if options.scale and options.min_cells is None:
+            sound &= detections >= min(MIN_CELLS, n / 20)
+        genes = sound if sound.sum() >= wanted else genes
+    if wanted > genes.sum():
+        what = f"genes ({arg('n_genes')})" if options.n_genes else "components"
+        raise InputError(
+            f"{wanted:,} {what} were asked for, but only {genes.sum():,} genes vary and may be "
+            "used.",
+            "Ask for fewer, or allow more genes.",
+        )
+    if options.d and options.d >= n:
+        raise InputError(
+            f"{options.d} components need at least {options.d + 1} samples, but there are {n}.",
+            f"Ask for at most {n - 1}.",
+        )
+    if genes.sum() > _MOST_GENES and options.penalty != 0:
+        raise InputError(
+            f"Sparse PCA looks at every pair of features, and takes at most {_MOST_GENES:,} "
+            f"features, but there are {genes.sum():,}.",
+            "Keep the most variable ones: a tenth of them takes a hundredth of the time.",
+            f"{arg('mask_var')} chooses them.",
+        )
+    return genes
+
+
+def _detections(matrix: Matrix, moments: Moments, options: SpcaOptions) -> Floats:
+    """Count the samples in which each gene lies above its lowest value: zero, or a limit.
+
+    Regressing covariates out turns the zeros of a rare gene into a narrow band. So by default,
+    where the lowest value is not zero, only those above a quarter of the range count.
+    """
+    counts, raised = moments.detected.sum(axis=0), np.flatnonzero(moments.low != 0)
+    if len(raised) and (options.automatic or options.min_cells):
+        band = (moments.high - moments.low) / 4 if options.min_cells is None else 0
+        count = partial(_count_above, (moments.low + band)[raised])
+        counts[raised] = sum(matrix.select(columns=raised).map_blocks(count))
+    return counts
+
+
+def _count_above(floor: Floats, block: Block, _: slice) -> Any:
+    return sum((piece > floor).sum(axis=0) for piece in dense_pieces(block))
+
+
+def _dominating_genes(matrix: Matrix, moments: Moments, common: Bools) -> Bools:
+    """Mark the samples that each dominate far more genes than the others do."""
+    n, p = matrix.shape
+    rare = (moments.low == 0) & ~common  # every cell has its share of those
+    genes = np.flatnonzero((outlier_shares(moments) >= dominating_share(n)) & ~rare)
+    many = max(10, p / 200, 10 * len(genes) / n)
+    if len(genes) < many:
+        return np.zeros(n, dtype=bool)
+    reach = np.sqrt(dominating_share(n) * (n - 1) * moments.variance[genes])
+    count = partial(_count_beyond, moments.mean[genes], reach)
+    return np.concatenate(list(matrix.select(columns=genes).map_blocks(count))) >= many
+
+
+def _count_beyond(mean: Floats, reach: Floats, block: Block, _: slice) -> Floats:
+    return np.concatenate([(abs(part - mean) > reach).sum(axis=1) for part in dense_pieces(block)])
+
+
+def _dominating_scores(adjusted: Matrix, model: ScoreModel, components: Bools) -> Bools:
+    """Mark the samples that dominate the score of any of some `components`."""
+    if not components.any():
+        return np.zeros(adjusted.shape[0], dtype=bool)
+    weights = model.weights[:, components] / model.spread[:, None]
+    squares = project(adjusted, model.centre, weights) ** 2
+    return (squares > dominating_share(len(squares)) * squares.sum(axis=0)).any(axis=1)
