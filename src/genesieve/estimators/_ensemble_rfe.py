@@ -212,7 +212,8 @@ class EnsembleRFE(SelectorMixin, BaseEstimator):
 def _codes(labels: Any, argument: str) -> Any:
     if labels is None:
         return None
-    codes = pd.factorize(np.ravel(np.asarray(labels, dtype=object)), sort=True)[0]
+    # As in `tl`, donors are numbered in the order of their rows.
+    codes = pd.factorize(np.ravel(np.asarray(labels, dtype=object)), sort=argument != "groups")[0]
     if codes.min() < 0:
         raise InputError(f"{argument} has missing values.", "Fill them in, or drop those samples.")
     return codes

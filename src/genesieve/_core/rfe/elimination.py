@@ -49,7 +49,8 @@ class Elimination:
         gram = data.gram.take(drawn, 0).take(drawn, 1)
         left, ranks = np.arange(n_genes), np.zeros(n_genes, dtype=np.intp)
         dual, progress = np.zeros(len(paired.samples)), np.zeros(3)
-        tol = 1e-7 if self.exact else _LIBLINEAR_TOL if self.relative else _LIBSVM_TOL
+        many = self.relative and len(paired) > 1  # whose errors average out in the sum
+        tol = 1e-7 if self.exact else _LIBLINEAR_TOL if many else _LIBSVM_TOL
         problem = (data.genes, drawn, paired.samples, paired.limits, paired.starts, self.factors)
         fixed = (*problem, self.C, self.relative, self.n_fixed, tol)
         while len(sizes) > 1:
