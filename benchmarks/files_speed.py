@@ -3,8 +3,10 @@
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,14 @@ def expression(n_genes, n_samples):
     return pd.DataFrame(values, genes, [f"sample{i}" for i in range(n_samples)])
 
 
+def cpu_seconds(*calls, repeat=3):
+    """The least CPU time of each call, taking turns so that they share the machine's moods."""
+    times = [
+        [timeit(call, timer=time.process_time, number=1) for call in calls] for _ in range(repeat)
+    ]
+    return np.min(times, axis=0).tolist()
+
+
 def reading(folder):
     large, path = expression(20_000, 1000), folder / "table.csv"
     cases = {
@@ -27,21 +37,19 @@ def reading(folder):
         "decimal commas": (large, {"sep": ";", "decimal": ","}),
         "2% empty cells": (large.mask(large > 11.7), {}),
         "genes across": (large.T, {}),
+        "100 samples": (large.iloc[:, :100], {}),
+        "12 samples": (large.iloc[:, :12], {}),
+        "workbook of 30 samples": (large.iloc[:, :30], None),
     }
     for name, (frame, dialect) in cases.items():
-        frame.to_csv(path, **dialect)
-        yield {
-            "table": f"20,000 x 1,000 CSV, {name}",
-            "genesieve (s)": seconds(partial(gs.read_expression, path), 2),
-            "pandas (s)": seconds(partial(pd.read_csv, path, index_col=0, **dialect), 2),
-        }
-    path = folder / "table.xlsx"
-    expression(20_000, 30).to_excel(path)
-    yield {
-        "table": "20,000 x 30 workbook",
-        "genesieve (s)": seconds(partial(gs.read_expression, path), 2),
-        "pandas (s)": seconds(partial(pd.read_excel, path, index_col=0, engine="openpyxl"), 1),
-    }
+        if dialect is None:
+            frame.to_excel(path := folder / "table.xlsx")
+            rival = partial(pd.read_excel, path, index_col=0, engine="openpyxl")
+        else:
+            frame.to_csv(path, **dialect)
+            rival = partial(pd.read_csv, path, index_col=0, **dialect)
+        ours, theirs = cpu_seconds(partial(gs.read_expression, path), rival)
+        yield {"table": name, "genesieve (s)": ours, "pandas (s)": theirs, "ratio": ours / theirs}
 
 
 def commands(folder):
@@ -63,5 +71,5 @@ def commands(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        table("Reading a table", list(reading(Path(name))))
+        table("Reading 20,000 genes, of 1,000 samples unless stated", list(reading(Path(name))))
         table("The command line, with kernels cached", list(commands(Path(name))))

@@ -83,6 +83,12 @@ def test_doubt_stops_and_either_argument_settles_it(read):
         read(table, keep="Mitelwert")
 
 
+def test_naming_a_column_does_not_remove_the_gene_of_that_name(read):
+    table = logs().T.assign(GC=50.5)
+    table.index = [*table.index[:70], "GC", *table.index[71:]]
+    assert read(table, annotations="GC").shape == (6, 150)
+
+
 def test_a_table_too_small_to_tell_stops(read):
     with pytest.raises(ValueError, match="'GC' may not be samples"):
         read(logs(["Naive", "GC", "Memory"]).T[:5])

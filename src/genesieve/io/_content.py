@@ -69,7 +69,7 @@ def _is_summary(values: Floats, peers: Floats) -> bool:
     return left < 0.3 * as_replicate and left < 0.3 * min(noise)
 
 
-def _resemblance(X: Floats, peers: Ints, asked: Ints) -> tuple[dict[int, float], float]:
+def _resemblance(X: Floats, peers: Ints, asked: Ints) -> tuple[dict[Any, float], float]:
     """Correlate each row with the mean ranks of the other peers, and say what is typical."""
     ranks = dict(zip([*peers, *asked], _ranks(X[[*peers, *asked]]), strict=True))
     for _ in range(2):  # the second time without the peers that turned out to be none
@@ -190,7 +190,7 @@ def judge_genes(X: Floats, names: list[str], fences: Ints, across: bool) -> Verd
     return Verdict(aside, doubtful, named)
 
 
-def _rare(trait: Bools, edge: int, share: float = 0.01) -> Bools:
+def _rare(trait: Any, edge: int, share: float = 0.01) -> Bools:
     """Keep a trait that at most this share of the genes away from the ends have."""
     return trait & (len(trait) >= 20 and trait[edge:-edge].mean() <= share)
 

@@ -83,7 +83,8 @@ def read_expression(
         options = f"{arg('sample_column')} and {arg('only_listed')}"
         raise InputError(f"{options} need a sample sheet.", f"Pass {arg('samples')}.")
     several = not isinstance(path, str | os.PathLike)
-    if not (files := [File.at(each) for each in (path if several else [path])]):  # type: ignore[union-attr, arg-type]
+    paths: Any = path if several else [path]
+    if not (files := [File.at(each) for each in paths]):
         raise InputError("The list of files is empty.")
     file, sheet = files[0], None
     patterns = ([given] if isinstance(given, str) else list(given) for given in (annotations, keep))
@@ -108,7 +109,7 @@ def read_expression(
             raise file.error("this format states its own layout, with the genes in rows.")
         adata = _assemble(layout, None, told._replace(keep=["*"]))
     elif columns := _one_sample.measures_of(table := _one_sample.with_header(rows)):
-        if measure is None:
+        if measure is None and (len(columns) > 1 or "count" in columns):
             raise file.error(
                 f"this holds one sample, measured as {listing(columns)}.",
                 "Pass the folder, or all of the samples' files, to read them as one study.",
@@ -138,46 +139,43 @@ class _Told(NamedTuple):
 
 
 def _fit(patterns: list[str], names: Sequence[str]) -> Bools:
-    pattern = "|".join(".*".join(map(re.escape, words.tidy(p).split("*"))) for p in patterns)
-    return matches(pattern, names) if patterns else np.zeros(len(names), bool)
+    """Mark the names that are meant: in any letter case, unless one is spelled exactly so."""
+    found = np.zeros(len(names), bool)
+    for given in map(words.tidy, patterns):
+        found |= matches(".*".join(map(re.escape, given.split("*"))), names, given not in names)
+    return found
 
 
 def _assemble(layout: Layout, sheet: Sheet | None, told: _Told) -> AnnData:
     """Read the numbers, and move those that are no expression to the annotations."""
     table, positions, file = layout.table, layout.number_columns, layout.table.file
     memory.require(16 * len(table) * len(positions), f"Reading {file}", SMALLER)
-    text_columns: Any = [(table.header[j], table.column(j)) for j in layout.text_columns]
-    down, across = table.column(layout.name_column), [table.header[j] for j in positions]
-    for j in (
-        j for j, title in enumerate(table.header) if called(words.GENE_COLUMN, title) and "" in down
-    ):
-        down = [name or spare for name, spare in zip(down, table.column(j), strict=True)]
-    if "" in down:
-        raise table.error(down.index(""), "this row has no name. Name it, or delete it.")
-    if "" in across:
-        number = positions[across.index("")] + 1
-        raise file.error(f"column {number:,} holds values but has no name. Name it, or delete it.")
+    down, across = _names(layout)
     for name in (*told.annotations, *told.keep):
         if not _fit([name], [*table.header, *down, *dict(layout.text_rows)]).any():
             raise file.error(f"no column or row is called {name!r}.", alternatives(name, across))
+    # A name means a row only if no column has it: GC is a gene too.
+    of_rows = [name for name in told.annotations if not _fit([name], table.header).any()]
+    unwanted = _fit(of_rows, down), _fit(told.annotations, across)
 
     way = -1 if layout.genes_down else 1  # turns a pair for rows and columns into samples and genes
     X = np.empty((len(down), len(across))[::way])
     decimal = told.decimal or settle_decimal(table, positions)
     for k, faulty in read_numbers(table, positions, decimal, X.T if way < 0 else X).items():
-        for i in (i for i in faulty if not _fit(told.annotations, [down[i], across[k]]).any()):
-            raise fault(table, i, positions[k], decimal)
+        if faulty := [i for i in faulty if not (unwanted[0][i] or unwanted[1][k])]:
+            raise fault(table, faulty[0], positions[k], decimal)
     names = (down, across)[::way]
-    reasons = _set_aside(layout, X, names, sheet, told)
+    reasons = [dict.fromkeys(np.flatnonzero(mask), "on request") for mask in unwanted[::way]]
+    _set_aside(reasons, layout, X, names, sheet, told)
 
-    # Text is read again where a number may have lost something, as the code 007 would.
     rows, columns = reasons[::way]
-    for k in columns:
+    about_rows: Any = [(table.header[j], table.column(j)) for j in layout.text_columns]
+    for k in columns:  # from the text where a number may have lost something, as the code 007 would
         exact = way < 0 and np.isfinite(X[k]).all() and not called(words.ID_COLUMN, across[k])
-        text_columns.append((across[k], X[k] if exact else table.column(positions[k])))
-    text_rows = [*layout.text_rows, *((down[i], table.row(i)) for i in rows)]
-    text_rows = [(name, [cells[j] for j in positions]) for name, cells in text_rows]
-    frames = (annotate(down, text_columns), annotate(across, text_rows))[::way]
+        about_rows.append((across[k], X[k] if exact else table.column(positions[k])))
+    lines = [*layout.text_rows, *((down[i], table.row(i)) for i in rows)]
+    about_columns = [(name, [cells[j] for j in positions]) for name, cells in lines]
+    frames = (annotate(down, about_rows), annotate(across, about_columns))[::way]
     kept = [np.delete(np.arange(X.shape[axis]), list(reasons[axis])) for axis in (0, 1)]
     obs, var = (frame.take(at) for frame, at in zip(frames, kept, strict=True))
     if not (len(obs) and len(var)):
@@ -186,44 +184,42 @@ def _assemble(layout: Layout, sheet: Sheet | None, told: _Told) -> AnnData:
         raise file.error(f"the sample names {listing(twice)} are repeated. Make them unique.")
     with warnings.catch_warnings(action="ignore"):  # of repeated genes, which it does not name
         adata = AnnData(X[np.ix_(*kept)] if any(reasons) else X, obs, var)
-    if any(reasons):
-        record = [
-            (names[a][i], ("var", "obs")[a], why) for a in (0, 1) for i, why in reasons[a].items()
-        ]
+    parts = zip(names, ("var", "obs"), reasons, strict=True)
+    if record := [(own[i], part, why[i]) for own, part, why in parts for i in why]:
         adata.uns["set_aside"] = pd.DataFrame(record, columns=["name", "kept_in", "reason"])
     return adata
 
 
-def _set_aside(
-    layout: Layout, X: Floats, names: Any, sheet: Sheet | None, told: _Told
-) -> list[dict[int, str]]:
-    """Give the reason for each row of `X` that is no sample, and each column that is no gene."""
-    file = layout.table.file
-    asked = (np.flatnonzero(_fit(told.annotations, each)) for each in names)
-    reasons = [dict.fromkeys(found.tolist(), "on request") for found in asked]
-    listed = pd.Index(names[0]).isin(sheet.listed(names[0]) if sheet else ())
-    kept = [_fit(told.keep, each) for each in names]
-    plain = _content.spread(np.flatnonzero(~matches(words.TRAIT, names[1])), 2000)
-    few = X[:, plain[:: len(X) // 500 + 1]]
+def _names(layout: Layout) -> tuple[list[str], list[str]]:
+    """Name the rows, and the columns of numbers. A gene without a symbol takes its ID."""
+    table = layout.table
+    down = table.column(layout.name_column)
+    for j, title in enumerate(table.header if "" in down else ()):
+        if called(words.GENE_COLUMN, title):
+            down = [name or spare for name, spare in zip(down, table.column(j), strict=True)]
+    if "" in down:
+        raise table.error(down.index(""), "this row has no name. Name it, or delete it.")
+    if nameless := [j + 1 for j in layout.number_columns if not table.header[j]]:
+        problem = f"column {nameless[0]:,} holds values but has no name. Name it, or delete it."
+        raise table.file.error(problem)
+    return down, [table.header[j] for j in layout.number_columns]
 
-    at = np.flatnonzero(
-        ~(matches(words.STATISTIC, names[0]) | _fit(told.annotations, names[0]) | kept[0])
-    )
+
+def _set_aside(
+    reasons: Any, layout: Layout, X: Floats, names: Any, sheet: Sheet | None, told: _Told
+) -> None:
+    """Add to `reasons` the rows of `X` that are no samples, and the columns that are no genes."""
+    file, kept = layout.table.file, [_fit(told.keep, each) for each in names]
+    listed = pd.Index(names[0]).isin(sheet.listed(names[0]) if sheet else ())
+    some = _content.spread(np.arange(X.shape[1]), 2000)[:: len(X) // 500 + 1]
+    few = X[:, some[~matches(words.TRAIT, [names[1][j] for j in some])]]
+
+    at = np.setdiff1d(np.flatnonzero(~matches(words.STATISTIC, names[0]) & ~kept[0]), [*reasons[0]])
     labels = _content.measures(few[at], [names[0][i] for i in at]) if len(at) else []
-    if len(families := set(map(key, labels))) > 1 or told.measure:
-        wanted = set(map(key, compress(labels, listed[at])))
-        if told.measure:
-            wanted = families & {key(told.measure)} or {
-                f for f in families if key(told.measure) in f
-            }
-        if len(wanted) != 1:
-            raise file.error(
-                f"the samples are measured as {listing(dict.fromkeys(filter(None, labels)), 10)}.",
-                f"Choose one with {arg('measure')}, or leave it out if there is none.",
-                f"If each column is a sample of its own, pass {arg('keep', '*')}.",
-            )
-        others = (pair for pair in zip(at, labels, strict=True) if key(pair[1]) not in wanted)
-        reasons[0] |= {i: f"another measure, {label}" for i, label in others}
+    if len(set(map(key, labels))) > 1 or told.measure:
+        chosen = _choose_measure(file, labels, told.measure, listed[at])
+        pairs = zip(at, labels, strict=True)
+        reasons[0] |= {i: f"another measure, {label}" for i, label in pairs if key(label) != chosen}
 
     for axis, noun in enumerate(("samples", "genes")):
         at, others = (np.delete(np.arange(X.shape[a]), list(reasons[a])) for a in (axis, 1 - axis))
@@ -231,10 +227,9 @@ def _set_aside(
         if settled.all() or not len(others):
             continue
         if axis:
-            fences = np.searchsorted(
-                np.take(layout.number_columns, at, mode="clip"), layout.text_columns
-            )
-            values = X[np.ix_(_content.spread(others, 24), at)].T
+            places = np.take(layout.number_columns, at, mode="clip")
+            fences = places.searchsorted(layout.text_columns)
+            values = X[_content.spread(others, 24)][:, at].T
             verdict = _content.judge_genes(values, own.tolist(), fences, not layout.genes_down)
         else:
             verdict = _content.judge_samples(few[at], own.tolist(), settled)
@@ -251,4 +246,19 @@ def _set_aside(
             warn(problem, f"If they are {noun}, pass {arg('keep', unnamed[:20])}.")
         why = f"an annotation of the {('genes', 'samples')[axis]}", f"unlike the {noun}"
         reasons[axis] |= {at[k]: why[not verdict.named[k]] for k in np.flatnonzero(aside)}
-    return reasons
+
+
+def _choose_measure(file: File, labels: list[str], measure: str | None, listed: Bools) -> str:
+    """Return the `key` of the measure that is named, or else of the one that the sheet lists."""
+    found = {key(label) for label in (labels if measure else compress(labels, listed))}
+    if measure:
+        found = found & {key(measure)} or {label for label in found if key(measure) in label}
+    if len(found) == 1:
+        return found.pop()
+    if not any(labels):
+        raise file.error(f"the columns name no measure, so leave out {arg('measure')}.")
+    raise file.error(
+        f"the samples are measured as {listing(dict.fromkeys(labels), 10)}.",
+        f"Choose one, as with {arg('measure', labels[-1])}.",
+        f"If each column is a sample of its own, pass {arg('keep', '*')}.",
+    )

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
+import numpy as np
+
 from genesieve._messages import arg, listing
 from genesieve.io import _vocabulary as words
 from genesieve.io._formats import Columns, Layout
-from genesieve.io._numbers import is_missing, is_number_like, to_number
+from genesieve.io._numbers import is_missing, is_number_like
 from genesieve.io._sheet import Sheet
 from genesieve.io._table import Table, are_row_numbers, find_table
 from genesieve.io._vocabulary import GENE_COLUMN, ID_COLUMN, SAMPLE_COLUMN, called, matches
@@ -121,14 +123,15 @@ def _split_columns(
     table: Table, at: int, listed: Collection[str], described: str
 ) -> tuple[list[int], list[int]]:
     """Return the columns that are meant as numbers, and those of text."""
+    named, width = matches(described, table.header), len(table.header)
     # A few rows clear most columns; only the others are read in full.
-    sample = [table.row(i) for i in range(0, len(table), len(table) // 3 + 1)]
-    named, numbers, text = matches(described, table.header), [], []
-    clear = sum(matches(r"-?\d[\d.,e+-]*", cells[: len(named)]) * 2 for cells in sample) > len(
-        sample
-    )
+    sample = (table.row(i)[:width] for i in range(0, len(table), len(table) // 3 + 1))
+    clear = np.mean([matches(r"-?\d[\d.,e+-]*", cells) for cells in sample], axis=0) > 0.5
+    clear &= ~named | (named.sum() > 50)
+    numbers: list[int] = []
+    text: list[int] = []
     for j, title in enumerate(table.header):
-        if j != at and (title in listed or (clear[j] and not (named[j] and named.sum() < 50))):
+        if j != at and (title in listed or clear[j]):
             numbers.append(j)
         elif j != at:
             present = [cell for cell in table.column(j) if not is_missing(cell)]
@@ -139,10 +142,7 @@ def _split_columns(
 
 def _are_numbers(cells: Sequence[str], named: bool) -> bool:
     """Whether a column is meant as numbers. A word for "not detected" may fill most of it."""
-    if named:
-        return bool(cells) and all(
-            to_number(cell, ",") is not None or to_number(cell, ".") is not None
-            for cell in set(cells)
-        )
+    if named:  # as an annotation, so that any text in it is no fault
+        return bool(cells) and matches(r"[-+]?([\d.,]+(e[-+]?\d+)?|inf)", cells).all()
     text = [cell for cell in cells if not is_number_like(cell)]
     return len(text) <= 0.9 * len(cells) or (len(text) < len(cells) and len(set(text)) <= 2)

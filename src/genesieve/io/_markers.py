@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, compress
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,11 +14,12 @@ import pandas as pd
 
 from genesieve import _arguments
 from genesieve._messages import alternatives, arg, listing, warn
+from genesieve.io import _vocabulary as words
 from genesieve.io._numbers import is_number_like, to_number
 from genesieve.io._stored import is_anndata
 from genesieve.io._table import Table, are_row_numbers, extent, find_table, read_rows
 from genesieve.io._text import WORKBOOK, File, PathLike
-from genesieve.io._vocabulary import GENE_ID, GENE_SYMBOL, called, key, matches, report_dates, tidy
+from genesieve.io._vocabulary import called, key, matches, repeated, report_dates, tidy
 
 _Lists: TypeAlias = Iterable[tuple[str, Sequence[str]]]  # a cell type may come several times
 
@@ -28,7 +29,7 @@ _GROUP = (
     r"(name|id)?s?|cell(name)?s?|(gene)?(set|signature|module)(name)?|gsname|term|source",
     r"names?",
 )
-_GENE = (f"{GENE_SYMBOL}|cellmarkers?", GENE_ID, r"names?|target")
+_GENE = (f"{words.GENE_SYMBOL}|cellmarkers?", words.GENE_ID, r"names?|target")
 _FOLD_CHANGE = r"(avg|mean|summary)?log2?(fc|foldchanges?)(cohen)?|avgdiff"
 _ANY_CHANGE = r".*(log2?fc|foldchange|avgdiff|cohen|effectsize).*|fc|lfc(mean|median)?"
 _SIGNED = (
@@ -151,10 +152,10 @@ def _split_genes(cell: str) -> list[str]:
     """Split a cell that joins several genes, also if Python, R or CellMarker bracketed them."""
     cell = re.sub(r"""^c\((.*)\)$""", r"[\1]", cell, flags=re.S)
     cell = re.sub(r"""[]['"]""", "", cell) if re.search(r"(^|, ?)\[", cell) else cell
-    genes, words = re.split(r"[,;\n，、]|///", cell), re.split(r"[ |]+", cell)
+    genes, parts = re.split(r"[,;\n，、]|///", cell), re.split(r"[ |]+", cell)
     # Spaces and bars also occur within names ("MHC II", "TP53|7157").
-    spaced = len(genes) == 1 and all(re.fullmatch(r"[A-Z][\w.-]{2,}", word) for word in words)
-    return words if spaced else genes
+    spaced = len(genes) == 1 and all(re.fullmatch(r"[A-Z][\w.-]{2,}", part) for part in parts)
+    return parts if spaced else genes
 
 
 def _read_format(file: File, content: bytearray) -> _Lists | None:
@@ -249,15 +250,11 @@ def _read_long(
     )
     groups, genes = table.column(at), table.column(_choose(table, gene, "gene_column", at))
     # A cell type that is written once, as in merged cells, holds for the rows below it.
-    gaps, named = (
-        [i for i, name in enumerate(groups) if genes[i] and not name],
-        [*filter(None, groups)],
-    )
-    if gaps and (not any(groups[: gaps[0]]) or len(set(named)) < len(named)):
-        raise table.error(
-            gaps[0], f"{genes[gaps[0]]!r} has no cell type. Fill it in, or delete it."
-        )
-    groups = list(accumulate(groups, lambda above, name: name or above))
+    gap = next((i for i, name in enumerate(groups) if genes[i] and not name), None)
+    if gap is not None and (not any(groups[:gap]) or repeated(filter(None, groups))):
+        raise table.error(gap, f"{genes[gap]!r} has no cell type. Fill it in, or delete the row.")
+    for i in range(1, len(groups)):
+        groups[i] = groups[i] or groups[i - 1]
 
     keep = matches(r"(?s).+", genes)
     for column, values in where.items():

@@ -107,9 +107,9 @@ def _read_plain(table: Table, rows: range, positions: Ints, decimal: str | None)
     filled = np.diff(offsets).reshape(ends.shape) > 0
     if np.any(codes[ends[:, -1]] == mark[0]) or filled[:, len(table.header) :].any():
         raise ValueError("The rows differ in length.")
-    wanted = np.packbits(
-        filled & (np.bincount(positions, minlength=ends.shape[1]) > 0), bitorder="little"
-    )
+    # Arrow skips the cells that are marked as missing: the empty ones, and those of other columns.
+    chosen = np.bincount(positions, minlength=ends.shape[1]) > 0
+    wanted = np.packbits(filled & chosen, bitorder="little")
     marks = bytes.maketrans(b",." + HELD.encode(), b".,." if mark == b"," else b".,,")
     parts = wanted, offsets, text.translate(marks if decimal == "," else None, mark + b"\v")
     cells = pa.Array.from_buffers(pa.large_string(), ends.size, list(map(pa.py_buffer, parts)))

@@ -38,8 +38,8 @@ def files_in(folder: Path, sheet: Path | None) -> list[File]:
     """Find the samples' files in a folder and below it."""
     paths = [path for path in sorted(folder.rglob("[!.]*")) if path.is_file()]
     for kind in _KINDS if not any(".mtx" in path.name for path in paths) else ():
-        found = [path for path in paths if re.search(rf"({kind})(\.gz)?$", path.name)]
-        if found := [File(path) for path in found if not (sheet and path.samefile(sheet))]:
+        fitting = [path for path in paths if re.search(rf"({kind})(\.gz)?$", path.name)]
+        if found := [File(path) for path in fitting if not (sheet and path.samefile(sheet))]:
             return found
     remedy = "For the output of Cell Ranger, use scanpy.read_10x_mtx and save it as .h5ad."
     raise InputError(f"The folder {folder} holds no tables of one sample each.", remedy)
