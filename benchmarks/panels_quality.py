@@ -1,15 +1,17 @@
 """Compare panels of 20 genes with their peers' by stability, held-out accuracy and time.
 
-python benchmarks/panels_quality.py [two_classes linear contrasts many_classes peers intervals]
+python benchmarks/panels_quality.py [part ...]
 
-Splits, classifier and scores come from scikit-learn. COSG joins in if it is installed.
+The parts are cohorts, survival, numbers, two_classes, linear, class_pairs, many_classes and peers.
+Within a cohort, splits, classifier and scores come from scikit-learn.
+COSG joins in if it is installed.
 """
 
 import sys
 import time
 import warnings
 from importlib.util import find_spec
-from itertools import combinations
+from itertools import combinations, permutations, product
 
 import anndata as ad
 import harness
@@ -18,18 +20,28 @@ import pandas as pd
 import scanpy as sc
 from scipy import sparse, stats
 from sklearn.feature_selection import RFE, RFECV
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import genesieve as gs
+from genesieve._anndata import read_design
+from genesieve._core.matrix import Matrix, adjust, scan
+from genesieve._core.stability.univariate import Effects
 
 SIZE = 20
 LINEAR = ["colon_alon", "leukemia_golub", "lymphoma_shipp", "prostate_singh_12600"]
 ARRAYS = sorted([*LINEAR, "lymphoma_alizadeh", "prostate_singh_6033"])
 CELLS = ["sc_pbmc3k", "sc_pbmc_sorted_zheng"]
+COHORTS = [  # the set, the column, the case and the control
+    ("cohorts_tb", "label", "TB", "not_TB"),
+    ("cohorts_breast", "label", "ER_pos", "ER_neg"),
+    ("cohorts_breast", "grade", 3, 1),
+    ("cohorts_glioma", "label", "GBM", "AA"),
+]
+STATISTICS = {"PAM": Effects.pam_score, "moderated t": Effects.moderated_t}
 
 
 def dense(x):
@@ -65,6 +77,21 @@ def t_test(train):
     x, second = dense(train.X).astype(float), train.obs["label"].cat.codes.to_numpy() == 1
     t = stats.ttest_ind(x[second], x[~second], equal_var=False).statistic
     return train.var_names[np.argsort(-np.abs(t))[:SIZE]].tolist()
+
+
+def by_statistic(statistic, size=SIZE, groupby="label", **arguments):
+    """Choose as the built-in selectors of `tl.stability` do, within batches if there are any."""
+
+    def select(train):
+        design, matrix = read_design(train, groupby, numbers=True, **arguments), Matrix.of(train.X)
+        scores = statistic(
+            Effects.of(*adjust(matrix, scan(matrix, design.classes), design), design)
+        )
+        if len(scores) > 2:
+            return in_turn(np.array(train.var_names)[np.argsort(-scores)[:, :size].T])
+        return train.var_names[np.argsort(-np.abs(scores[-1]))[:size]].tolist()
+
+    return select
 
 
 def scanpy(method):
@@ -128,11 +155,12 @@ def compare(title, sets, selectors, n_splits):
 
 RIVALS = {
     "defaults": ours(),
+    **{name: by_statistic(statistic) for name, statistic in STATISTICS.items()},
     "t-test": t_test,
     "plain SVM-RFE": ours(n_bootstraps=0, C=1, class_weight=None),
     "published ensemble": ours(C=1, class_weight=None),
 }
-MAIN_RIVAL = {name: RIVALS[name] for name in ("defaults", "t-test")}
+MAIN_RIVALS = {name: RIVALS[name] for name in ("defaults", "PAM", "moderated t", "t-test")}
 
 
 def logged(names, most_variable=None):
@@ -145,16 +173,16 @@ def two_classes():
 
 def linear():
     sets = ((name, labelled(harness.load(name))) for name in LINEAR)
-    compare("Two classes, linear values, all genes", sets, MAIN_RIVAL, 50)
+    compare("Two classes, linear values, all genes", sets, MAIN_RIVALS, 50)
 
     # Against the defaults' grain: whether a gene is informative has nothing to do with its size.
     rng, y = np.random.default_rng(1), np.arange(60) % 2
     x = rng.normal(size=(60, 3000)) + np.outer(y, np.arange(3000) < 20)
     adata = ad.AnnData(x * rng.lognormal(0, 2, 3000), obs={"label": pd.Categorical(y)})
-    compare("Simulated genes in unrelated units", [("simulated", adata)], MAIN_RIVAL, 50)
+    compare("Simulated genes in unrelated units", [("simulated", adata)], MAIN_RIVALS, 50)
 
 
-def contrasts():
+def class_pairs():
     """Every pair of classes in the sets that have several: a test on other kinds of data."""
     rows = []
     for name, adata in logged(["bulk_tcga_gbm", "sc_brain_darmanis", "srbct_khan", *CELLS], 6000):
@@ -162,18 +190,18 @@ def contrasts():
         pairs = list(combinations(adata.obs["label"].cat.categories, 2))
         pairs = pairs[:: -(-len(pairs) // 10)]
         subsets = (labelled(adata[adata.obs["label"].isin(pair)]) for pair in pairs)
-        scores = np.array([[assess(a, s, 12)[:2] for s in MAIN_RIVAL.values()] for a in subsets])
+        scores = np.array([[assess(a, s, 12)[:2] for s in MAIN_RIVALS.values()] for a in subsets])
         means = (f"{k:.3f} / {b:.3f}" for k, b in scores.mean(axis=0))
         wins = np.count_nonzero(scores[:, 0, 0] > scores[:, 1, 0])
-        columns = dict(zip(MAIN_RIVAL, means, strict=True))
-        rows.append({"set": name, **columns, "pairs more stable": f"{wins} of {len(pairs)}"})
+        columns = dict(zip(MAIN_RIVALS, means, strict=True))
+        rows.append({"set": name, **columns, "more stable than PAM": f"{wins} of {len(pairs)}"})
     harness.table("Pairs of classes, at most 60 samples each: Kuncheva / BCR", rows)
 
 
 def many_classes():
-    selectors = MAIN_RIVAL | ({"COSG": cosg} if find_spec("cosg") else {})
+    selectors = MAIN_RIVALS | ({"COSG": cosg} if find_spec("cosg") else {})
     names = [*CELLS, "sc_brain_darmanis", "bulk_tcga_gbm", "srbct_khan"]
-    compare("Many classes", logged(names), selectors, 40)
+    compare("Many classes", logged(names), selectors, 20)
 
 
 def peers():
@@ -188,28 +216,80 @@ def peers():
     compare("Peers, many classes", logged(CELLS, 3000), common | selectors, 10)
 
 
-def intervals(n_studies=150):
-    """Simulate independent studies, and count how often the 95% intervals hold the truth."""
+def transfer(train, tests, groupby, size, **design):
+    """Yield each selector's name, and each of `tests` with its scores.
+
+    Every selector's genes get the same model, as they are passed to `include`.
+    """
+    options = {"n_genes": size, "n_jobs": 1, "covariates": False, "batch_key": False, **design}
+    panels = {"defaults": None}
+    for name, statistic in STATISTICS.items():
+        panels[name] = by_statistic(statistic, size, groupby, **design)(train)
+    if design.get("batch_key"):
+        gs.tl.ensemble_rfe(train, groupby, **options | {"batch_key": False})
+        panels["cohorts ignored"] = gs.get.panel(train)
+    for name, genes in panels.items():
+        gs.tl.ensemble_rfe(train, groupby, include=genes, **options)
+        for test in tests:
+            gs.tl.predict(test, train)
+            yield name, test, gs.get.predictions_df(test)
+
+
+def cohorts():
+    """Choose 5, 10 and 20 genes on all cohorts but one, and score that one."""
     rows = []
-    for n, effect in ((40, 0.0), (40, 1.0), (100, 0.6)):
-        tables = []
-        for seed in range(n_studies):
-            y, x = np.arange(n) % 2, np.random.default_rng(seed).normal(size=(n, 300))
-            x[:, :10] += effect * y[:, None]
-            adata = ad.AnnData(x, obs={"label": y})
-            gs.tl.stability(adata, "label", selectors="t_test", sizes=10, rng=seed, n_jobs=1)
-            tables.append(gs.get.stability_df(adata))
-        table, row = pd.concat(tables), {"samples": n, "effect": effect}
-        for measure in ("kuncheva", "bcr", "auc"):
-            truth = table[measure].mean()
-            holds = (table[f"{measure}_low"] <= truth) & (truth <= table[f"{measure}_high"])
-            row |= {measure: truth, f"{measure} covered": holds.mean()}
-        rows.append(row)
-    harness.table("Coverage of the intervals", rows)
+    for name, column, case, control in COHORTS:
+        adata = harness.load(name)
+        adata = adata[adata.obs[column].isin([case, control])].copy()
+        adata.obs = adata.obs[["cohort"]].assign(label=np.where(adata.obs[column] == case, 1, 0))
+        sizes = pd.crosstab(adata.obs["cohort"], adata.obs["label"]).min(axis=1)
+        adata = adata[adata.obs["cohort"].isin(sizes.index[sizes >= 3])]
+        for cohort, size in product(adata.obs["cohort"].unique(), (5, 10, 20)):
+            own = (adata.obs["cohort"] == cohort).to_numpy()
+            parts = adata[~own].copy(), [adata[own].copy()]
+            for selector, test, table in transfer(*parts, "label", size, batch_key="cohort"):
+                auc = roc_auc_score(test.obs["label"], table.iloc[:, -1])
+                rows.append({"task": f"{name}, {case} or {control}", "by": selector, "value": auc})
+    summarise("AUC in a cohort that was left out", rows)
+
+
+def survival():
+    """Choose genes for metastasis in one of two cohorts, and rank the patients of the other."""
+    adata, rows = harness.load("cohorts_breast"), []
+    adata = adata[adata.obs[["dmfs_days", "dmfs_event"]].notna().all(axis=1)]
+    for (seen, unseen), size in product(permutations(["NKI", "VDX"]), (5, 10, 20)):
+        train, new = (adata[adata.obs["cohort"] == cohort].copy() for cohort in (seen, unseen))
+        for selector, test, table in transfer(train, [new], "dmfs_days", size, event="dmfs_event"):
+            days, risk = test.obs["dmfs_days"].to_numpy(), table["score"].to_numpy()
+            earlier = (days[:, None] < days) & (test.obs["dmfs_event"].to_numpy() == 1)[:, None]
+            value = (np.sign(risk[:, None] - risk)[earlier].mean() + 1) / 2
+            rows.append(
+                {"task": f"{size:2} genes, {seen} to {unseen}", "by": selector, "value": value}
+            )
+    summarise("Concordance", rows)
+
+
+def numbers():
+    """Choose ten genes for a cell type's share of blood on 60% of the samples, and test on the rest."""
+    adata, rows = harness.load("bulk_blood_sdy420"), []
+    for cells, seed in product(["B-cells", "T cells", "NK cells", "Monocytes"], range(5)):
+        column, seen = f"frac_{cells}", np.random.default_rng(seed).random(adata.n_obs) < 0.6
+        parts = adata[seen].copy(), [adata[~seen].copy()]
+        for selector, test, table in transfer(*parts, column, 10):
+            value = stats.spearmanr(test.obs[column], table["score"], nan_policy="omit").statistic
+            rows.append({"task": cells, "by": selector, "value": value})
+    summarise("Spearman's correlation in held-out samples", rows)
+
+
+def summarise(title, rows):
+    means = pd.DataFrame(rows).pivot_table("value", "task", "by", sort=False).sort_index()
+    means.loc["**mean**"] = means.mean()
+    harness.table(title, means.map("{:.3f}".format).reset_index().to_dict("records"))
 
 
 if __name__ == "__main__":
-    parts = (two_classes, linear, contrasts, many_classes, peers, intervals)
+    parts = (cohorts, survival, numbers, two_classes, linear, class_pairs, many_classes, peers)
+    warnings.filterwarnings("ignore", "Outlying samples")
     for part in parts:
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

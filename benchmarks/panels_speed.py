@@ -1,10 +1,13 @@
 """Time the panel tools beside their peers, in one run.
 
-python benchmarks/panels_speed.py [few_samples single_cell stability atlas]
+python benchmarks/panels_speed.py [few_samples single_cell growth atlas]
 """
 
 import sys
+import time
+import timeit
 import warnings
+from functools import partial
 
 import anndata as ad
 import harness
@@ -12,8 +15,19 @@ import numpy as np
 import scanpy as sc
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC, LinearSVC
+from threadpoolctl import threadpool_limits
 
 import genesieve as gs
+
+
+def cpu(call, repeat):
+    """The least CPU time of `call()`. Repeats absorb the warm-up."""
+    with threadpool_limits(1):
+        return min(timeit.repeat(call, timer=time.process_time, repeat=repeat, number=1))
+
+
+def select(adata, groupby="label", n_jobs=1, **options):
+    gs.tl.ensemble_rfe(adata, groupby, n_jobs=n_jobs, batch_key=False, covariates=False, **options)
 
 
 def eliminate(model, x, y):
@@ -37,20 +51,17 @@ def two_classes(n, p):
 def few_samples_row(name, adata, members=5):
     x, y = scale(adata.X.astype(float)), adata.obs["label"].to_numpy()
     draws = np.random.default_rng(0).integers(len(y), size=(members, len(y)))
-    loop = harness.seconds(lambda: [eliminate(SVC(kernel="linear"), x[d], y[d]) for d in draws], 1)
-
-    def ours(**options):
-        return harness.seconds(lambda: gs.tl.ensemble_rfe(adata, "label", **options), 7)
-
-    one, two = (ours(C=1, class_weight=None, n_jobs=n_jobs) for n_jobs in (1, 2))
-    peer = loop * 40 / members
+    loop = cpu(lambda: [eliminate(SVC(kernel="linear"), x[d], y[d]) for d in draws], 1)
+    published = partial(select, adata, C=1, class_weight=None)
+    ours, peer = cpu(published, 5), loop * 40 / members
+    one, two = (harness.seconds(partial(published, n_jobs=n_jobs)) for n_jobs in (1, 2))
     return {
         "input": f"{name}, {adata.n_obs} x {adata.n_vars:,}",
         "SVC loop (s)": peer,
-        "C=1 (s)": one,
-        "speed-up (target 25)": peer / one,
+        "C=1 (s)": ours,
+        "speed-up (target 25)": peer / ours,
         "two threads (target 1.7)": one / two,
-        "defaults (s)": ours(n_jobs=1),
+        "defaults (s)": cpu(partial(select, adata), 5),
     }
 
 
@@ -66,10 +77,10 @@ def few_samples():
 
 def single_cell_row(name):
     adata = harness.load_logged(name)
-    ours = harness.seconds(lambda: gs.tl.ensemble_rfe(adata, "cell_type", n_jobs=1), 2)
+    ours = cpu(partial(select, adata, "cell_type", sample_key=False), 2)
     x, y = adata.X[:, adata.X.getnnz(axis=0) > 0], adata.obs["cell_type"].to_numpy()
     with warnings.catch_warnings(action="ignore"):  # LinearSVC does not always converge
-        peer = harness.seconds(lambda: eliminate(LinearSVC(class_weight="balanced"), x, y), 1)
+        peer = cpu(lambda: eliminate(LinearSVC(class_weight="balanced"), x, y), 1)
     return {
         "input": f"{name}, {adata.n_obs:,} x {adata.n_vars:,}",
         "defaults, 40 members (s)": ours,
@@ -83,33 +94,25 @@ def single_cell():
     harness.table("Many classes, sparse cells", rows)
 
 
-def stability():
-    colon, cells = harness.load_logged("colon_alon"), harness.load_logged("sc_pbmc3k")
-    published = {
-        "selectors": ["rfe", "ensemble_rfe", "ensemble_rfe_weighted"],
-        "n_subsamples": 500,
-        "C": 1,
-        "class_weight": None,
-    }
-    cases = {
-        "colon_alon, defaults": lambda: gs.tl.stability(colon, "label", n_jobs=1),
-        "colon_alon, 500 subsamples x 40 bootstraps (target 60 s)": lambda: gs.tl.stability(
-            colon, "label", n_jobs=1, **published
-        ),
-        "sc_pbmc3k, 4 subsamples": lambda: gs.tl.stability(
-            cells, "cell_type", n_subsamples=4, n_jobs=1
-        ),
-    }
-    gs.tl.stability(colon, "label", n_subsamples=2)
-    rows = [{"case": name, "seconds": harness.seconds(call, 1)} for name, call in cases.items()]
-    harness.table("Stability with both controls, one thread", rows)
+def growth():
+    """Time ten times the samples, and ten times the classes."""
+    rng, inputs = np.random.default_rng(0), {}
+    for n in (100, 1000, 10_000):
+        inputs[f"2 classes, {n:,} x 5,000"] = two_classes(n, 5000)
+    for k in (10, 100):
+        y = np.arange(10 * k) % k
+        x = rng.normal(size=(10 * k, 2000)) + 3 * np.eye(k, 2000)[y]
+        inputs[f"{k} classes of 10 samples x 2,000"] = ad.AnnData(x, {"label": y.astype(str)})
+    rows = [
+        {"input": name, "seconds": cpu(partial(select, adata), 1 if "100 classes" in name else 3)}
+        for name, adata in inputs.items()
+    ]
+    harness.table("Defaults as the input grows", rows)
 
 
 def atlas_ours(n_cells):
     adata = harness.atlas(n_cells)
-    seconds = harness.seconds(
-        lambda: gs.tl.ensemble_rfe(adata, "cell_type", n_genes=100, n_jobs=1), 2
-    )
+    seconds = cpu(partial(select, adata, "cell_type", n_genes=100), 2)
     planted = {int(gene.removeprefix("gene")) // 30 for gene in gs.get.panel(adata)}
     return seconds, len(planted & set(range(20)))
 
@@ -117,7 +120,7 @@ def atlas_ours(n_cells):
 def atlas_row(n_cells):
     (ours, covered), peak = harness.in_fresh_process(atlas_ours, n_cells)
     adata = harness.atlas(n_cells)
-    peer = harness.seconds(lambda: sc.tl.rank_genes_groups(adata, "cell_type", method="t-test"), 2)
+    peer = cpu(lambda: sc.tl.rank_genes_groups(adata, "cell_type", method="t-test"), 2)
     return {
         "cells": f"{n_cells:,}",
         "defaults (s)": ours,
@@ -133,6 +136,6 @@ def atlas():
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (few_samples, single_cell, stability, atlas)}
+    parts = {f.__name__: f for f in (few_samples, single_cell, growth, atlas)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -3,18 +3,12 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    validate_data,
-)
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from genesieve import _arguments
 from genesieve._core import parallel
@@ -26,6 +20,7 @@ from genesieve._core.rfe.selection import run_ensemble, warn_unconverged
 from genesieve._core.rfe.training import prepare, require_few_classes
 from genesieve._core.types import Bools
 from genesieve._messages import InputError, listing, warn
+from genesieve.estimators._design import grouping
 
 
 class EnsembleRFE(SelectorMixin, BaseEstimator):
@@ -125,12 +120,7 @@ class EnsembleRFE(SelectorMixin, BaseEstimator):
         )
         values, labels = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
         check_consistent_length(labels, groups, batches, covariates, event)
-        design = Design(
-            donors=_codes(groups, "groups"),
-            batches=_codes(batches, "batches"),
-            covariates=_numbers(covariates),
-            **self._outcome(labels, event),
-        )
+        design = Design(**grouping(groups, batches, covariates), **self._outcome(labels, event))
         self._check(design, options.fewest)
         with parallel.session(self.n_jobs):
             training = prepare(Matrix.of(values), design, options)
@@ -207,22 +197,3 @@ class EnsembleRFE(SelectorMixin, BaseEstimator):
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _codes(labels: Any, argument: str) -> Any:
-    if labels is None:
-        return None
-    # As in `tl`, donors are numbered in the order of their rows.
-    codes = pd.factorize(np.ravel(np.asarray(labels, dtype=object)), sort=argument != "groups")[0]
-    if codes.min() < 0:
-        raise InputError(f"{argument} has missing values.", "Fill them in, or drop those samples.")
-    return codes
-
-
-def _numbers(covariates: Any) -> Any:
-    if covariates is None:
-        return None
-    table = pd.DataFrame(covariates).infer_objects()
-    if table.isna().any(axis=None):
-        raise InputError("covariates has missing values.", "Fill them in, or drop those samples.")
-    return check_array(pd.get_dummies(table).to_numpy(dtype=np.float64), input_name="covariates")
