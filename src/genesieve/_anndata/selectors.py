@@ -56,13 +56,14 @@ def with_stored_limits(
 def _named(adata: AnnData, selectors: Selectors, gene_symbols: str | None) -> Mapping[str, Any]:
     if isinstance(selectors, Mapping):
         return selectors
-    items = list(selectors) if _is_collection(selectors) else [selectors]
+    items: list[Any] = list(selectors) if _is_collection(selectors) else [selectors]
     texts = _as_texts(items)
     # Names of which none is a selector and some are genes are one list; others are misspelt.
     if texts and not BUILT_IN.keys() & texts:
         genes = find_genes(texts, *gene_namings(adata, gene_symbols))
         items = [texts] if np.any(genes != MISSING) else items
-    named, n_lists = {}, 0
+    named: dict[str, Any] = {}
+    n_lists = 0
     for item in items:
         if isinstance(item, str):
             named[item] = item

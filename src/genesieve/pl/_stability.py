@@ -233,13 +233,8 @@ def _confusion(ax: Axes, shares: Any, names: pd.Index) -> None:
     ax.set(xlabel="Predicted", ylabel="True class")
     for true, called in np.argwhere(shares >= 0.005) if len(names) <= 40 else ():
         share = shares[true, called]
-        style = {
-            "ha": "center",
-            "va": "center",
-            "size": 8,
-            "c": "white" if share > 0.6 else "black",
-        }
-        ax.text(called, true, f"{100 * share:.0f}", **style)
+        colour = "white" if share > 0.6 else "black"
+        ax.text(called, true, f"{100 * share:.0f}", ha="center", va="center", size=8, color=colour)
 
 
 def _distribution(pairs: pd.DataFrame, ax: Axes) -> Axes:

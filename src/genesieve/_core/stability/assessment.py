@@ -62,7 +62,7 @@ class Assessment:
             for k, size in enumerate(self._sizes(name)):
                 fixed = size if isinstance(selector, GeneList) else n_fixed
                 index = statistics.Kuncheva(size, fixed, self.n_genes)
-                row = {"selector": name, "n_genes": size}
+                row: Row = {"selector": name, "n_genes": size}
                 for test in across:
                     row |= test.accuracy(name, k)
                 row |= _named("kuncheva", index.interval(within.panels(name, k)))
@@ -175,7 +175,8 @@ class _Test:
 
     def accuracy(self, name: str, k: int) -> Row:
         worth = self.worth[self.worth > 0]
-        worth, row = len(worth) ** 2 / (1 / worth).sum(), {}
+        worth = len(worth) ** 2 / (1 / worth).sum() if len(worth) else 0.0
+        row: Row = {}
         for measure in self.measures:
             row |= _named(measure + self.suffix, self.interval(self.rates(measure, name, k), worth))
         return row

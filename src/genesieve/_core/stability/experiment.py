@@ -149,7 +149,7 @@ class Experiment:
                 growth = [selector(training, count) for count in self.member_counts]
             alone = isinstance(selector, AssaySelector | GeneList)
             tests = [judge.test(panel, alone=alone) for panel in panels if len(trial.test)]
-            calls, pairs = (np.array([test[part] for test in tests]) for part in (0, 1))
+            calls, pairs = np.array([own for own, _ in tests]), np.array([own for _, own in tests])
             results[name] = Tested(panels, calls, pairs, growth)
         return results, all(members.converged for members, _ in training.ensembles.values())
 
@@ -185,9 +185,11 @@ class _Judge:
         design, test = self.trial.design, self.trial.test
         pairs = np.zeros((design.n_classes, 2))
         if design.values is not None:
-            outcome = (design.values, design.events, design.batches)
-            tested = (None if part is None else part[test] for part in outcome)
-            pairs[0] = metrics.concordance_counts(scores[:, 0], *tested)
+            events = None if design.events is None else design.events[test]
+            batches = None if design.batches is None else design.batches[test]
+            pairs[0] = metrics.concordance_counts(
+                scores[:, 0], design.values[test], events, batches
+            )
             return pairs
         for column, k in enumerate(self.training.classes):
             own = self._weights * (design.classes[test] == k)
@@ -219,5 +221,5 @@ def _has_contrast(design: Design, rows: Ints) -> bool:
     """Whether `rows` differ in their outcome."""
     outcome = design.classes if design.values is None else design.values
     return len(np.unique(outcome[rows])) > 1 and (
-        design.events is None or design.events[rows].any()
+        design.events is None or bool(design.events[rows].any())
     )

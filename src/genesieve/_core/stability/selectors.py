@@ -94,7 +94,8 @@ class Training:
     def ensemble(self, options: RfeOptions) -> tuple[Ensemble, Ints]:
         """Run an ensemble, unless another selector has; and place its genes among `genes`."""
         if options not in self.ensembles:
-            (reference,) = np.flatnonzero(self.classes == self.request.reference).tolist() or [None]
+            codes: dict[int | None, int] = {int(c): k for k, c in enumerate(self.classes)}
+            reference = codes.get(self.request.reference)
             data = (self.matrix, self.design, options)
             own = prepare(*data, reference=reference, moments=self.moments, screened=True)
             include = own.columns.searchsorted(self.include[np.isin(self.include, own.columns)])
