@@ -66,15 +66,13 @@ def refuse_hidden_groups(
     go with one another.
     """
     refuse_undeclared(adata, design, matrix, names, confounders=False)
-    groupings = [
-        name not in studied and (column.dtype.kind not in "iuf" or column.nunique() <= _FEW_LEVELS)
+    measured = [
+        name
         for name, column in adata.obs.items()
+        if column.dtype.kind in "iuf" and column.nunique() > _FEW_LEVELS
     ]
-    if any(groupings):
-        slim = AnnData(obs=adata.obs.loc[:, groupings].set_axis(np.arange(adata.n_obs).astype(str)))
-        slim.uns = adata.uns
-        settled = replace(design, params=design.params | {"sample_key": False})
-        refuse_undeclared(slim, settled, matrix, names)
+    settled = replace(design, params=design.params | {"sample_key": False})
+    refuse_undeclared(adata, settled, matrix, names, ignore=[*studied, *measured])
 
 
 def not_outlying(adata: AnnData, result: Mapping[str, Any]) -> Bools:

@@ -1,6 +1,7 @@
 """Differences in the modules' co-expression between conditions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,39 @@ import pandas as pd
 from anndata import AnnData
 
 from genesieve import _anndata, _arguments
+from genesieve._anndata import ColumnKey, Covariates, Groups, NamedDesign
+from genesieve._anndata.components import fitted_samples, searched_genes
+from genesieve._anndata.gene_lists import read_lists
+from genesieve._anndata.stored_modules import as_module, measured_genes
+from genesieve._anndata.traits import not_outlying, refuse_hidden_groups
 from genesieve._core import parallel
-from genesieve._core.modules.clustering import Module, counterparts, find_modules
-from genesieve._core.modules.coexpression import compare
-from genesieve._core.modules.design import Design, hold_out, thinned
-from genesieve._core.types import Bools, Ints, Seed
-from genesieve._messages import listing, warn
-from genesieve.tl._gene_modules import fitted_samples
-from genesieve.tl._sparse_pca import sparse_pca
+from genesieve._core.modules.clustering import Module, search_modules
+from genesieve._core.modules.comparison import capped, compare, counterparts, hold_out
+from genesieve._core.significance import adjusted
+from genesieve._core.types import Bools, Floats, Seed
+from genesieve._docs import shared_arguments
+from genesieve._messages import InputError, arg, either, listing, warn
+from genesieve.io._references import Lists, as_lists
 
 _MIN_SAMPLES = 4
+_DEPTH_COLUMNS = ("total_counts", "n_counts", "nCount_RNA", "n_genes_by_counts", "n_genes")
 
 
+@shared_arguments
 def compare_modules(
     adata: AnnData,
     groupby: str,
     *,
-    sample_key: str | None = None,
-    n_permutations: int = 999,
+    groups: Groups = None,
+    gene_sets: Lists | None = None,
+    sample_key: ColumnKey = None,
+    batch_key: ColumnKey = None,
+    covariates: Covariates = None,
+    match_depth: bool = True,
+    n_permutations: int | None = None,
+    layer: str | None = None,
+    gene_symbols: str | None = None,
+    check_counts: bool = True,
     key: str = "gene_modules",
     key_added: str = "compare_modules",
     rng: Seed = 0,
@@ -35,7 +51,9 @@ def compare_modules(
 ) -> AnnData | None:
     """Test whether each module's genes are more tightly correlated in some conditions.
 
-    Genes are centred within each condition, so a shift in their means does not count.
+    Genes are centred within each condition, so a shift in their means does not count;
+    :func:`~genesieve.tl.associate` tests that. The layer, gene names, donors, batches and
+    covariates are those of the stored modules unless given here.
 
     Modules found in one condition (`mask_obs` of :func:`~genesieve.tl.sparse_pca`) look tighter
     there even by chance. They are therefore found afresh in half of those samples, and each
@@ -44,26 +62,23 @@ def compare_modules(
     Parameters
     ----------
     adata
-        Holds the result of :func:`~genesieve.tl.gene_modules`.
+        Holds the result of :func:`~genesieve.tl.gene_modules`, unless `gene_sets` are given.
     groupby
         Column of `adata.obs` with two or more conditions.
-    sample_key
-        Column of `adata.obs` with the donors. Conditions are then permuted between donors, or
-        within the donors that have several.
+    groups
+        Compare only these conditions. A single one is compared with all the others.
+    gene_sets
+        Your own sets, to test in place of the modules: a dict of lists of genes, a long DataFrame,
+        or a path for :func:`~genesieve.read_markers`. A set's genes should rise together, and not
+        have been chosen on these samples.
+    match_depth
+        Thin the counts of the deeper conditions to the depth of the shallowest, as counting noise
+        weakens correlations. The counts are recovered from the normalised values.
     n_permutations
-        Number of permutations. No p-value is below ``1 / (n_permutations + 1)``.
+        Number of permutations. No p-value is below ``1 / (n_permutations + 1)``. By default 999,
+        and more for a module whose adjusted p-value they would limit.
     key
         Name under which the modules are stored.
-    key_added
-        Name under which results are stored.
-    rng
-        Seed or generator for the permutations and the split.
-    n_jobs
-        Number of threads; `None` uses every core.
-    progress
-        Show a progress bar; `None` shows one on a terminal or in a notebook.
-    copy
-        Return a modified copy and leave `adata` as it is.
 
     Returns
     -------
@@ -71,118 +86,162 @@ def compare_modules(
 
     `.uns[key_added]`
         The `table` that :func:`~genesieve.get.module_comparison_df` returns; `split`, which is
-        true if modules were found afresh; and the `params`.
+        true if modules were found afresh; `counts_kept`, the share that thinning left to each of
+        the `groups` in `params`; and the `params`.
     """
     slots = _anndata.Slots(adata, key_added, "compare_modules", copy)
-    n_permutations = _arguments.integer("n_permutations", n_permutations, at_least=1)
-    stored = _anndata.read_result(adata, key, "gene_modules", all_genes=True)
-    settings, generator = stored["params"], np.random.default_rng(rng)
-    labels = _anndata.read_labels(adata, groupby)
-    donors = np.arange(adata.n_obs)
-    if sample_key:
-        donors = _anndata.read_labels(adata, sample_key, "sample_key").codes
-    conditions = np.where(donors >= 0, labels.codes, -1)
-    _check_sizes(groupby, labels.names, conditions, donors, conditions >= 0)
-    tested, search = hold_out(fitted_samples(adata, settings["key"]), conditions, donors, generator)
-    _check_sizes(groupby, labels.names, conditions, donors, tested)
-    tested = thinned(tested, conditions, generator)
+    if n_permutations is not None:
+        n_permutations = _arguments.integer("n_permutations", n_permutations, at_least=1)
+    stored: Mapping[str, Any] = {"params": {}}
+    if gene_sets is None or key in adata.uns:
+        stored = _anndata.read_result(adata, key, "gene_modules")
+    source = _anndata.inherited(stored["params"], layer=layer, gene_symbols=gene_symbols)
+    study = _anndata.inherited(
+        stored["params"], sample_key=sample_key, batch_key=batch_key, covariates=covariates
+    )
+    rows, generator = not_outlying(adata, stored), np.random.default_rng(rng)
+    design = _anndata.read_design(adata, groupby, groups=groups, rows=rows, **study)
+    _check_sizes(design, np.ones(len(design), dtype=bool))
+    if gene_sets is None:
+        found = measured_genes(stored["genes"], adata, source["gene_symbols"])
+        modules = {name: as_module(genes) for name, genes in found.items()}
+        tested, search = _hold_out(adata, design, stored, generator)
+    else:
+        lists = read_lists(adata, as_lists(gene_sets), source["gene_symbols"], argument="gene_sets")
+        modules = {n: Module(g.measured, np.ones(len(g.measured))) for n, g in lists.items()}
+        tested, search = np.ones(len(design), dtype=bool), None
+    _check_sizes(design, tested)
+    design = design.keeping(capped(design, tested, generator))
 
-    modules = _stored_modules(adata, stored)
     with parallel.session(n_jobs, progress):
         pairs = [(module, 1.0) for module in modules.values()]
-        if search is not None:
-            pairs = counterparts([*modules.values()], _find(adata, settings, search, generator))
-        testable = [i for i, (module, _) in enumerate(pairs) if len(module.genes) > 1]
-        values = _signed_values(adata, settings, [pairs[i][0] for i in testable], tested)
-        design = Design.of(conditions[tested], donors[tested])
-        result = compare(values, design, n_permutations, generator)
-
-    n_groups = len(labels.names)
-    coexpression, p_values = np.full((len(pairs), n_groups), np.nan), np.ones(len(pairs))
-    coexpression[testable], p_values[testable] = result.coexpression, result.p_values
-    if untested := [name for i, name in enumerate(modules) if i not in testable]:
-        warn(
-            f"Modules {listing(untested)} get a p-value of 1: they have one gene, or were not "
-            "found again in half of the fitted samples. Fitting gs.tl.sparse_pca on all "
-            "conditions, without mask_obs, needs no split."
+        if search is not None and modules:
+            pairs = counterparts([*modules.values()], _find(adata, stored, search, generator))
+        # Counts are checked when modules are found, so only new values or sets need it.
+        design, usable = _checked(
+            adata, design, pairs, source, check_counts and (bool(layer) or gene_sets is not None)
         )
-    per_module: dict[str, Any] = {
-        "n_genes": [len(module.genes) for module, _ in pairs],
-        "overlap": [overlap for _, overlap in pairs],
-        "p_value": p_values,
-        "p_adjusted": _adjusted(p_values),
+        tried = [Module(m.genes[usable[m.genes]], m.weights[usable[m.genes]]) for m, _ in pairs]
+        result = compare(
+            _anndata.read_matrix(adata, source["layer"]).select(rows=design.rows),
+            design,
+            tried,
+            match_depth=match_depth,
+            recorded_depth=_recorded_depth(adata, design.rows),
+            n_permutations=n_permutations,
+            rng=generator,
+        )
+
+    sizes = np.array([len(module.genes) for module in tried], dtype=np.intp)
+    names = np.array(list(modules), dtype=object)
+    if (sizes < 2).any():
+        _warn_of_untested(names[sizes < 2], search is not None)
+    p_adjusted = np.nan_to_num(adjusted(np.where(sizes < 2, np.nan, result.p_values)), nan=1)
+    per_module = {
+        "n_genes": sizes,
+        "overlap": np.array([overlap for _, overlap in pairs], dtype=np.float64),
+        "p_value": result.p_values,
+        "p_adjusted": p_adjusted,
     }
     table = pd.DataFrame(
         {
-            "module": np.repeat(list(modules), n_groups),
-            "group": labels.names * len(pairs),
-            "n_samples": np.tile(np.bincount(conditions[tested]), len(pairs)),
-            "coexpression": coexpression.ravel(),
-            **{name: np.repeat(column, n_groups) for name, column in per_module.items()},
+            "module": np.repeat(names, design.n_classes),
+            "group": np.tile(np.array(design.names, dtype=object), len(names)),
+            "n_samples": np.tile(design.counts, len(names)),
+            "coexpression": result.coexpression.ravel(),
+            **{name: np.repeat(column, design.n_classes) for name, column in per_module.items()},
         }
     )
-    params = {"groupby": groupby, "sample_key": sample_key, "n_permutations": n_permutations}
+    params = {"match_depth": match_depth, "n_permutations": n_permutations, "rng": rng}
     return slots.write(
-        params={**params, "key": key, "rng": rng},
-        uns={"table": table, "split": search is not None},
-        derived_from=key,
+        design=design,
+        params={**params, **source, "key": key if gene_sets is None else None},
+        uns={"table": table, "split": search is not None, "counts_kept": result.counts_kept},
+        derived_from=key if gene_sets is None else "",
     )
 
 
-def _check_sizes(
-    groupby: str, names: list[str], conditions: Ints, donors: Ints, rows: Bools
-) -> None:
-    if len(names) < 2:
-        raise ValueError(f"groupby={groupby!r} has one condition, {names[0]!r}. Two are needed.")
-    after = ""
-    if rows.sum() < np.sum(conditions >= 0):
-        after = " once those that serve to find the modules are set aside"
-    for code, name in enumerate(names):
-        members = donors[rows & (conditions == code)]
+def _check_sizes(design: NamedDesign, rows: Bools) -> None:
+    after = "" if rows.all() else " once those that serve to find the modules are set aside"
+    for code, name in enumerate(design.names):
+        members = design.units[rows & (design.classes == code)]
         if len(members) < _MIN_SAMPLES or len(np.unique(members)) < 2:
-            raise ValueError(
-                f"groupby={groupby!r} has too few samples or donors in {name!r}{after}: "
-                f"{len(members)} and {len(np.unique(members))}, where {_MIN_SAMPLES} and 2 are "
-                "needed. Merge that condition with another, or drop it."
+            raise InputError(
+                f"{arg('groupby', design.params['groupby'])} has too few samples or donors in "
+                f"{name!r}{after}: {len(members)} and {len(np.unique(members))}, where "
+                f"{_MIN_SAMPLES} and 2 are needed.",
+                "Merge that condition with another.",
+                f"Or drop it by naming the others in {arg('groups')}.",
             )
 
 
-def _stored_modules(adata: AnnData, stored: Mapping[str, Any]) -> dict[str, Module]:
-    table = stored["genes"]
-    columns = _anndata.locate_genes(adata, table["gene"], stored["params"]["gene_symbols"])
-    return {
-        str(name): Module(rows["column"].to_numpy(), rows["weight"].to_numpy())
-        for name, rows in table.assign(column=columns).groupby("module", sort=False)
-    }
+def _hold_out(
+    adata: AnnData, design: NamedDesign, stored: Mapping[str, Any], rng: np.random.Generator
+) -> tuple[Bools, Bools | None]:
+    """Return the rows of `design` to test on, and those of `adata` to search afresh, if any."""
+    if "scored_by" in stored:  # the modules come from another cohort
+        return np.ones(len(design), dtype=bool), None
+    conditions, donors = np.full(adata.n_obs, -1), np.arange(adata.n_obs)
+    conditions[design.rows] = design.classes
+    if design.donors is not None:
+        donors = pd.factorize(adata.obs[design.params["sample_key"]])[0]
+    tested, search = hold_out(
+        fitted_samples(adata, stored["params"]["key"]), conditions, donors, rng
+    )
+    return tested[design.rows], search
 
 
 def _find(
-    adata: AnnData, settings: Mapping[str, Any], rows: Bools, rng: np.random.Generator
+    adata: AnnData, stored: Mapping[str, Any], rows: Bools, rng: np.random.Generator
 ) -> list[Module]:
     """Repeat the user's search for modules, on `rows` alone."""
+    settings = stored["params"]
     params = _anndata.read_result(adata, settings["key"], "sparse_pca")["params"]
-    fresh = AnnData(_anndata.read_matrix(adata, params["layer"]).source.array, var=adata.var)
-    again: dict[str, Any] = {"layer": None, "mask_obs": rows, "rng": rng, "check_counts": False}
-    sparse_pca(fresh, **{**params, **again})
-    loadings, n_modules = fresh.varm["sparse_pca"], settings["n_modules"]
-    n_modules = n_modules and min(n_modules, loadings.any(axis=1).sum())
-    return find_modules(loadings, fresh.obsm["X_sparse_pca"][rows], n_modules)
+    nuisance = _anndata.inherited(settings, batch_key=None, covariates=None)
+    design = _anndata.read_design(adata, rows=rows & not_outlying(adata, stored), **nuisance)
+    genes = np.flatnonzero(searched_genes(adata, settings["key"], params))
+    matrix = _anndata.read_matrix(adata, settings["layer"]).select(design.rows, genes)
+    found = search_modules(matrix, design, params, settings["n_modules"], rng)
+    return [Module(genes[module.genes], module.weights) for module in found]
 
 
-def _signed_values(
-    adata: AnnData, settings: Mapping[str, Any], modules: list[Module], rows: Bools
-) -> list[np.ndarray]:
-    """Read each module's genes in one pass, turning over those that oppose it."""
-    if not modules:
-        return []
-    columns = np.concatenate([module.genes for module in modules])
-    values = _anndata.read_matrix(adata, settings["layer"]).select(rows, columns).to_dense()
-    _anndata.require_finite(values, adata.var_names[columns])
-    values *= np.sign(np.concatenate([module.weights for module in modules]))
-    return np.split(values, np.cumsum([len(module.genes) for module in modules])[:-1], axis=1)
+def _checked(
+    adata: AnnData,
+    design: NamedDesign,
+    pairs: list[tuple[Module, float]],
+    source: Mapping[str, Any],
+    check_counts: bool,
+) -> tuple[NamedDesign, Bools]:
+    """Check the modules' values. Returns the design less outliers, and the genes that vary."""
+    wanted = np.zeros(adata.n_vars, dtype=bool)
+    for module, _ in pairs:
+        wanted[module.genes] = True
+    if not wanted.any():
+        return design, wanted
+    settled = replace(design, params=design.params | {"sample_key": False, "batch_key": False})
+    data = _anndata.read_values(
+        adata, settled, mask_var=wanted, check_counts=check_counts, drop_outliers=True, **source
+    )
+    design = replace(data.design, params=design.params)
+    _check_sizes(design, np.ones(len(design), dtype=bool))
+    refuse_hidden_groups(adata, design, data.matrix, data.all_names)
+    return design, data.per_gene(data.moments.varies, False)
 
 
-def _adjusted(p_values: np.ndarray) -> np.ndarray:
-    from scipy.stats import false_discovery_control  # slow to import
+def _recorded_depth(adata: AnnData, rows: Bools) -> Floats | None:
+    """Return the depth as scanpy or Seurat noted it."""
+    for name in _DEPTH_COLUMNS:
+        if name in adata.obs and adata.obs[name].dtype.kind in "iuf":
+            depth = adata.obs[name].to_numpy(dtype=np.float64, na_value=np.nan)[rows]
+            if np.all(depth >= 0):
+                return depth
+    return None
 
-    return false_discovery_control(p_values)
+
+def _warn_of_untested(names: np.ndarray, split: bool) -> None:
+    lost = ", or were not found again in half of the fitted samples" if split else ""
+    without = either("mask_obs", arg("fit_on"))
+    warn(
+        f"Modules {listing(names)} get a p-value of 1: they have under two genes that vary{lost}.",
+        f"Finding the modules in all conditions, without {without}, needs no split." * split,
+    )

@@ -1,89 +1,157 @@
 """A module's mean correlation in each condition, and a permutation test of its differences."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genesieve._core import parallel
+from genesieve._core.design import Design
 from genesieve._core.jit import kernel
-from genesieve._core.modules.design import Design
+from genesieve._core.significance import permutation_p_values
 from genesieve._core.types import Floats, Ints
 
-_BATCH = 50
+_LINEAR_FROM = 70
+"""Permuted co-expression is taken to first order from this many samples for each unit of the
+module's kurtosis: 210 for normal values, and more where a few rare cells carry the module."""
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """The outcome for each of several modules."""
+class Units:
+    """A unit is the samples of one donor in one condition. Only whole units change condition."""
 
-    coexpression: Floats
-    """Modules x conditions."""
-    p_values: Floats
+    of_sample: Ints
+    condition: Ints
+    stratum: Ints
+    """Units swap conditions within a stratum. They are numbered in order of stratum."""
 
+    @classmethod
+    def of(cls, design: Design) -> "Units":
+        """Make a stratum of each donor seen in several conditions, and of each batch's others."""
+        codes = design.units * design.n_classes + design.classes
+        _, first, unit = np.unique(codes, return_index=True, return_inverse=True)
+        donor, condition = design.units[first], design.classes[first]
+        batch = 0 if design.batches is None else design.batches[first]
+        stratum = np.where(np.bincount(donor)[donor] > 1, donor, -1 - batch)
+        order = np.argsort(stratum, kind="stable")
+        return cls(np.argsort(order)[unit], condition[order], stratum[order])
 
-def compare(
-    modules: list[Floats], design: Design, n_permutations: int, rng: np.random.Generator
-) -> Comparison:
-    """Test modules given as samples x genes, with each gene's sign turned to follow its module."""
-    conditions = design.condition[design.unit]
-    n_conditions = int(conditions.max()) + 1
-    residuals = [_centred(values, conditions) for values in modules]
-
-    def measure(labels: Ints) -> tuple[Floats, Floats]:
-        # The statistic is the spread of the conditions' co-expression, weighted by their sizes.
-        sizes = np.bincount(labels, minlength=n_conditions)
-        r = np.zeros((len(residuals), n_conditions))
-        for values, out in zip(parallel.steps(residuals), r, strict=True):
-            _mean_correlations(values, labels, sizes, out)
-        return r, (r - (r @ sizes / sizes.sum())[:, None]) ** 2 @ sizes
-
-    coexpression, observed = measure(conditions)
-
-    def count_extreme(task: tuple[int, np.random.Generator]) -> Ints:
-        size, generator = task
-        null = np.array([measure(design.permuted(generator)[design.unit])[1] for _ in range(size)])
-        return np.sum(null >= observed * (1 - 1e-9), axis=0)  # ties must count despite rounding
-
-    batches = [min(_BATCH, n_permutations - done) for done in range(0, n_permutations, _BATCH)]
-    tasks = zip(batches, rng.spawn(len(batches)), strict=True)
-    extreme = sum(parallel.imap(count_extreme, tasks, "Permuting"), np.zeros(len(modules)))
-    return Comparison(coexpression, (1 + extreme) / (1 + n_permutations))
+    def permuted(self, n: int, rng: np.random.Generator) -> NDArray[np.int16]:
+        """Return the units' conditions, and under them `n` rows drawn as the null allows."""
+        labels = np.tile(self.condition.astype(np.int16), (1 + n, 1))
+        for stratum in np.split(labels[1:], np.flatnonzero(np.diff(self.stratum)) + 1, axis=1):
+            rng.permuted(stratum, axis=1, out=stratum)
+        return labels
 
 
-def _centred(values: Floats, conditions: Ints) -> Floats:
-    """Remove each condition's means, and bring each gene to unit variance over all samples."""
-    out = np.empty(values.shape)
+def permutation_test(
+    residuals: Callable[[int], Floats],
+    n_modules: int,
+    units: Units,
+    n_permutations: int | None,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """Return the co-expression, modules x conditions, and each module's p-value.
+
+    ``residuals(k)`` gives samples x genes of module k, with each gene's sign turned to follow it.
+    """
+    conditions = units.condition[units.of_sample]
+    sizes = np.bincount(conditions)
+    coexpression = np.empty((n_modules, len(sizes)))
+    unit_sizes = np.bincount(units.of_sample).astype(np.float64)
+
+    def count_extreme(modules: Ints, n: int) -> Ints:
+        labels = units.permuted(n, rng)
+
+        def one(k: int) -> int:
+            z, influence = _standardised(residuals(k), conditions)
+            r = _linear(np.bincount(units.of_sample, influence), unit_sizes, labels, len(sizes))
+            squares = z.sum(axis=1) ** 2
+            few = sizes * squares.mean() ** 2 <= _LINEAR_FROM * np.mean(squares**2)
+            if few.any():
+                _exact(z.astype(np.float32), units.of_sample, labels, few, r)
+            coexpression[k] = r[0]
+            # What batches alone make a condition expect is taken off. The statistic is the spread
+            # of the rest between conditions, weighted by their sizes.
+            r -= r.mean(axis=0)
+            spread = (r - (r @ sizes / sizes.sum())[:, None]) ** 2 @ sizes
+            return int(np.sum(spread[1:] >= spread[0] * (1 - 1e-6) - 1e-12))  # ties count
+
+        return np.array(list(parallel.imap(one, modules, "Permuting")), dtype=np.intp)
+
+    return coexpression, permutation_p_values(count_extreme, n_modules, n_permutations)
+
+
+def _standardised(values: Floats, conditions: Ints) -> tuple[Floats, Floats]:
+    """Return z-scores within each condition, and each sample's influence on the co-expression.
+
+    To first order, the correlation of genes j and l in any set of samples is the mean there of
+    z_j z_l - r_jl (z_j^2 + z_l^2 - 2) / 2. The influence is the mean of that over all pairs. Its
+    mean over a whole condition is exact. A gene that is constant there counts as uncorrelated.
+    """
+    n, m = values.shape
+    z, excess = np.empty((2, n, m))
+    floor = 1e-12 * values.var(axis=0)
     for condition in np.unique(conditions):
-        part = values[conditions == condition]
-        part = part - part[0]  # a constant gene becomes exactly zero
-        out[conditions == condition] = part - part.mean(axis=0)
-    sd = out.std(axis=0)
-    return out / np.where(sd > 0, sd, 1)
+        rows = conditions == condition
+        part = values[rows]
+        part -= part[0]
+        part -= part.mean(axis=0)
+        variance = np.einsum("ij,ij->j", part, part) / len(part)
+        part /= np.sqrt(np.where(variance > floor, variance, np.inf))
+        z[rows], excess[rows] = part, part**2 - (variance > floor)
+    total = z.sum(axis=1)
+    links = (total @ z - np.einsum("ij,ij->j", z, z)) / n
+    return z, (total**2 - np.einsum("ij,ij->i", z, z) - excess @ links) / (m * (m - 1))
+
+
+@kernel
+def _linear(sums: Floats, sizes: Floats, labels: NDArray[Any], n_conditions: int) -> Floats:
+    # The mean influence in each condition, for each row of labels.
+    out, counts = np.zeros((labels.shape[0], n_conditions)), np.empty(n_conditions)
+    for b in range(labels.shape[0]):
+        counts[:] = 0
+        for u in range(labels.shape[1]):
+            out[b, labels[b, u]] += sums[u]
+            counts[labels[b, u]] += sizes[u]
+        for c in range(n_conditions):
+            out[b, c] /= counts[c]
+    return out
 
 
 @kernel(reorder_sums=True)
-def _mean_correlations(x: Floats, labels: Ints, sizes: Ints, out: Floats) -> None:
+def _exact(
+    z: NDArray[np.float32], unit: Ints, labels: NDArray[Any], wanted: NDArray[np.bool_], out: Floats
+) -> None:
     # With genes centred and scaled to unit length, the squared length of their sum is the sum of
-    # all their correlations, so no pair need be formed. A gene that is constant in a condition
-    # counts as uncorrelated there. `out` comes in as zeros.
-    n, m = x.shape
-    mean, scale = np.zeros((sizes.size, m)), np.zeros((sizes.size, m))
-    for i in range(n):
-        total, square = mean[labels[i]], scale[labels[i]]
-        for j in range(m):
-            total[j] += x[i, j]
-            square[j] += x[i, j] * x[i, j]
-    for c in range(sizes.size):
-        for j in range(m):
-            mean[c, j] /= sizes[c]
-            squares = scale[c, j] - sizes[c] * mean[c, j] ** 2
-            varies = squares > 1e-10 * sizes[c]
-            scale[c, j] = 1 / np.sqrt(squares) if varies else 0.0
-            out[c] -= varies
-    for i in range(n):
-        centre, factor, summed = mean[labels[i]], scale[labels[i]], 0.0
-        for j in range(m):
-            summed += (x[i, j] - centre[j]) * factor[j]
-        out[labels[i]] += summed * summed
-    for c in range(sizes.size):
-        out[c] /= m * (m - 1)
+    # all their correlations, so no pair need be formed. Overwrites the `wanted` columns of `out`.
+    n, m = z.shape
+    rows, mean, scale = np.empty(n, np.intp), np.empty(m, np.float32), np.empty(m, np.float32)
+    for b in range(labels.shape[0]):
+        for c in range(wanted.size):
+            if not wanted[c]:
+                continue
+            size = 0
+            for i in range(n):
+                rows[size] = i
+                size += labels[b, unit[i]] == c
+            mean[:], scale[:] = 0, 0
+            for i in rows[:size]:
+                for j in range(m):
+                    mean[j] += z[i, j]
+                    scale[j] += z[i, j] * z[i, j]
+            total, share = 0.0, np.float32(1 / size)
+            for j in range(m):
+                squares = scale[j] - mean[j] * mean[j] * share
+                varies = squares > np.float32(1e-4) * scale[j]
+                mean[j] *= share
+                scale[j] = np.float32(1) / np.sqrt(squares) if varies else np.float32(0)
+                total -= varies
+            for i in rows[:size]:
+                summed = np.float32(0)
+                for j in range(m):
+                    summed += (z[i, j] - mean[j]) * scale[j]
+                total += summed * summed
+            out[b, c] = total / (m * (m - 1))
