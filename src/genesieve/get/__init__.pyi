@@ -1,5 +1,9 @@
 from ._associations import associations_df as associations_df
+from ._comparison import enrichment_df as enrichment_df
+from ._comparison import module_comparison_df as module_comparison_df
+from ._comparison import preservation_df as preservation_df
 from ._correlation import correlation_df as correlation_df
+from ._correlation import module_edges_df as module_edges_df
 from ._design_panel import panel_pairs_df as panel_pairs_df
 from ._design_panel import panel_types_df as panel_types_df
 from ._design_panel import substitutes_df as substitutes_df
@@ -9,7 +13,6 @@ from ._markers import markers as markers
 from ._markers import markers_df as markers_df
 from ._markers import proportion_intervals_df as proportion_intervals_df
 from ._markers import proportions_df as proportions_df
-from ._modules import module_comparison_df as module_comparison_df
 from ._modules import module_scores_df as module_scores_df
 from ._modules import modules as modules
 from ._modules import modules_df as modules_df

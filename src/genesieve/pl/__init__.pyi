@@ -5,7 +5,10 @@ from ._design_panel import panel_expression as panel_expression
 from ._design_panel import panel_gain as panel_gain
 from ._markerpen import marker_changes as marker_changes
 from ._markerpen import markerpen as markerpen
+from ._modules import module_hubs as module_hubs
+from ._modules import module_scores as module_scores
 from ._modules import modules as modules
+from ._modules import preservation as preservation
 from ._panel import panel as panel
 from ._sparse_pca import convergence as convergence
 from ._sparse_pca import loadings as loadings

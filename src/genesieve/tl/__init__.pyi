@@ -5,6 +5,9 @@ from ._design_panel import design_panel as design_panel
 from ._ensemble_rfe import ensemble_rfe as ensemble_rfe
 from ._gene_modules import gene_modules as gene_modules
 from ._markerpen import markerpen as markerpen
+from ._module_preservation import module_preservation as module_preservation
+from ._name_modules import enrich_modules as enrich_modules
+from ._name_modules import rename_modules as rename_modules
 from ._predict import predict as predict
 from ._proportions import proportions as proportions
 from ._sparse_pca import sparse_pca as sparse_pca
