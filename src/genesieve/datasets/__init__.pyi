@@ -1,12 +1,14 @@
 from ._cells import brain_darmanis as brain_darmanis
 from ._cells import interneurons_tasic as interneurons_tasic
 from ._cells import kang_ifnb as kang_ifnb
+from ._cells import marrow_paul as marrow_paul
 from ._cells import pancreas_panc8 as pancreas_panc8
 from ._cells import pbmc3k as pbmc3k
 from ._cells import pbmc_sorted_zheng as pbmc_sorted_zheng
 from ._cohorts import cohorts_breast as cohorts_breast
 from ._cohorts import cohorts_glioma as cohorts_glioma
 from ._cohorts import cohorts_stemcells as cohorts_stemcells
+from ._cohorts import cohorts_tb as cohorts_tb
 from ._mixtures import blood_kidney as blood_kidney
 from ._mixtures import blood_sdy420 as blood_sdy420
 from ._mixtures import brain_markers as brain_markers
@@ -16,8 +18,6 @@ from ._mixtures import pbmc_newman as pbmc_newman
 from ._mixtures import retina_guo as retina_guo
 from ._mixtures import retina_reference as retina_reference
 from ._mixtures import rosmap as rosmap
-from ._real import cohorts_tb as cohorts_tb
-from ._real import marrow_paul as marrow_paul
 from ._simulate import johnstone_lu as johnstone_lu
 from ._simulate import spiked as spiked
 from ._simulate import three_clusters as three_clusters
