@@ -67,7 +67,23 @@ def _markers(adata, n_jobs=None, **shared):
     gs.tl.abundance(adata, n_jobs=n_jobs, **shared)
 
 
-WORKFLOWS = {
+def _assay(adata, n_jobs=None, **shared):
+    gs.tl.design_panel(adata, "label", n_genes=min(8, adata.n_vars), n_jobs=n_jobs, **shared)
+
+
+def _validation(adata, n_jobs=None, **shared):
+    _panel(adata, n_jobs=n_jobs, **shared)
+    gs.tl.validate(adata, adata, "label", n_jobs=n_jobs)
+
+
+def _programmes(adata, n_jobs=None, **shared):
+    gs.tl.sparse_pca(adata, n_jobs=n_jobs, **shared)
+    gs.tl.gene_modules(adata, n_jobs=n_jobs)
+    gs.tl.enrich_modules(adata, {"NK/T": MARKERS["NK/T"], "γδ T": MARKERS["γδ T"]})
+    gs.tl.associate(adata, "label")
+
+
+FIRST_RELEASE = {
     "panel": Workflow(_panel, ("panel_df",), ("panel",)),
     "stability": Workflow(
         _stability, ("stability_df", "stability_pairs_df", "stability_genes_df"), ("stability",)
@@ -78,9 +94,28 @@ WORKFLOWS = {
         ("sparse_pca", "loadings", "penalty_path", "convergence"),
     ),
     "modules": Workflow(
-        _modules, ("modules_df", "module_scores_df", "module_comparison_df"), ("modules",)
+        _modules,
+        ("modules_df", "module_scores_df", "module_comparison_df"),
+        ("modules", "module_hubs", "module_scores"),
     ),
-    "markers": Workflow(_markers, ("markers_df", "abundance_df"), ("markerpen", "marker_changes")),
+    "markers": Workflow(
+        _markers,
+        ("markers_df", "abundance_df", "cell_types_df"),
+        ("markerpen", "marker_changes", "abundance"),
+    ),
+}
+WORKFLOWS = FIRST_RELEASE | {
+    "assay": Workflow(
+        _assay,
+        ("panel_df", "panel_types_df", "panel_pairs_df", "substitutes_df"),
+        ("panel", "panel_expression", "panel_gain"),
+    ),
+    "validation": Workflow(
+        _validation, ("panel_df", "predictions_df", "validation_df"), ("validation",)
+    ),
+    "programmes": Workflow(
+        _programmes, ("modules_df", "enrichment_df", "associations_df"), ("associations",)
+    ),
 }
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pytest
-from workflows import WORKFLOWS, assert_same, example
+from workflows import FIRST_RELEASE, WORKFLOWS, assert_same, example
 
 import genesieve as gs
 
-pytestmark = pytest.mark.parametrize("workflow", WORKFLOWS.values(), ids=WORKFLOWS)
+every_workflow = pytest.mark.parametrize("workflow", WORKFLOWS.values(), ids=WORKFLOWS)
 
 
 def assert_plots_draw(workflow, adata):
@@ -19,6 +19,7 @@ def assert_plots_draw(workflow, adata):
         axes[0].figure.canvas.draw()
 
 
+@every_workflow
 def test_round_trip(workflow, reloaded):
     adata = example()
     workflow.run(adata)
@@ -27,6 +28,7 @@ def test_round_trip(workflow, reloaded):
     assert_plots_draw(workflow, again)
 
 
+@pytest.mark.parametrize("workflow", FIRST_RELEASE.values(), ids=FIRST_RELEASE)
 def test_a_file_of_format_1_opens(workflow):
     """The file holds every workflow's result on `example()`. It must never be written again."""
     adata = ad.read_h5ad(Path(__file__).with_name("format_1.h5ad"))
@@ -35,6 +37,7 @@ def test_a_file_of_format_1_opens(workflow):
     assert_plots_draw(workflow, adata)
 
 
+@every_workflow
 def test_a_second_run_leaves_nothing_stale(workflow):
     twice, once = example(1), example()
     workflow.run(twice)
@@ -45,6 +48,7 @@ def test_a_second_run_leaves_nothing_stale(workflow):
     assert repr(twice) == repr(once)
 
 
+@every_workflow
 def test_changing_a_table_leaves_the_stored_result(workflow):
     adata = example()
     workflow.run(adata)
@@ -54,6 +58,7 @@ def test_changing_a_table_leaves_the_stored_result(workflow):
     assert_same(workflow.results(adata), before)
 
 
+@every_workflow
 @pytest.mark.parametrize(
     "subset", [np.s_[::2, :], np.s_[:, 3:], np.s_[::-1, ::-1]], ids=["samples", "genes", "reversed"]
 )
