@@ -180,7 +180,7 @@ def _panel_model(stored: Mapping[str, Any], n_genes: int, n_labels: int) -> Pane
             numbers = _arrays(rule, **table, baseline=(m,), lean=(), misfit=(), fragility=())
             rules[name] = RankRule(cells=bool(rule["cells"]), **numbers)
             continue
-        table |= {"centre": (k,), "spread": (k,), "variances": (n,)}
+        table |= {"centre": (k,), "spread": (k,), "variances": (n,), "drift": ()}
         if "intercepts" in rule:
             table |= {"weights": (pairs := n * (n - 1) // 2, k), "intercepts": (pairs,)}
         rules[name] = (PairwiseRule if "intercepts" in rule else ValueRule)(

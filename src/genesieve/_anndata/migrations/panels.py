@@ -18,6 +18,7 @@ def _panel(record: Mapping[str, Any], _: AnnData, __: str) -> Mapping[str, Any]:
         "centre": centre,
         "spread": spread,
         "variances": ((old["class_sds"] / spread) ** 2).mean(axis=1),
+        "drift": 1.0,  # unknown, and at most this
         "intercepts": old["intercepts"],
     }
     centred = np.median(np.abs(centre) / spread) < 0.01

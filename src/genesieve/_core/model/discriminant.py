@@ -103,7 +103,8 @@ class Regression:
         variances = (
             np.bincount(self.design.classes, (residuals**2).mean(axis=1)) / self.design.counts
         )
-        rule = ValueRule(means, weights, centre, spread, np.resize(variances, len(means)))
+        drift = float(residuals.mean(axis=1).std())
+        rule = ValueRule(means, weights, centre, spread, np.resize(variances, len(means)), drift)
         return rule, discriminate(z, means, weights, np.ones(len(centre), dtype=bool))
 
     def skill(self, logits: Floats) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from genesieve._core.model.ranks import rank_scores
 from genesieve._core.types import Bools, Floats
 
-_SLOPE_RIDGE = 5.0  # a quarter of what references at all levels give: level ones tell no slope
+_LEVEL_SQUARE = 2.5  # the slope fades for references whose baseline has a smaller sum of squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,8 @@ class ValueRule:
     spread: Floats
     variances: Floats
     """Of each class: the mean over the genes of their z-scores' variances."""
+    drift: float
+    """The standard deviation, within the classes, of a sample's mean z-score."""
 
     def read(self, values: Floats, measured: Bools) -> Floats:
         """Return the values of the panel."""
@@ -137,5 +139,6 @@ def level_with_references(
     contrast = levels[k:] - levels[k:].mean()
     strays = ranks[:, k:] - levels[k:]
     strays -= strays.mean(axis=1, keepdims=True)
-    change = (strays @ contrast / (contrast @ contrast + _SLOPE_RIDGE))[:, None]
+    square = contrast @ contrast
+    change = (strays @ contrast * square / (square + _LEVEL_SQUARE) ** 2)[:, None]
     return ranks[:, :k] - change * levels[:k], ((strays - change * contrast) ** 2).mean(axis=1)

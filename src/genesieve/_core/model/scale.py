@@ -139,6 +139,14 @@ def other_scale(rule: ValueRule, values: Floats, measured: Bools) -> str:
     beyond = np.maximum(means.min(axis=0) - z.mean(axis=0), z.mean(axis=0) - means.max(axis=0))
     if np.median(beyond) - 2 / np.sqrt(n) > 0.25:
         return "most genes lie outside the means of all training classes"
+    level, ends = z.mean(axis=1), means.mean(axis=1)
+    astray = (
+        np.maximum(ends.min() - level, level - ends.max())
+        / (rule.drift + 0.05)
+        / np.sqrt(len(own) / k)
+    )
+    if np.quantile(astray, 0.85) > 2 + 2 / np.sqrt(n):
+        return "in many samples the genes are all higher, or all lower, than in any training class"
     squares = (z**2).sum(axis=1)[:, None] - 2 * z @ means.T + (means**2).sum(axis=1)
     allowed = rule.variances.max() * 2 * (1 + 4 / np.sqrt(k * n)) + 0.05
     if np.quantile(squares.min(axis=1), 0.75) / k > allowed:

@@ -22,6 +22,7 @@ from genesieve.pl._validation import bounded
 PREDICTED = Outputs("Predictions", ("predictions.csv",))
 VALIDATED = Outputs("Validation", ("predictions.csv", "validation.csv", "validation.png"))
 
+_LOADED = {"layer": "X"}  # where a job has the values, whichever layer they came from
 _HOW_READ = {
     "with_references": "Each sample was read alone, by the ranks of the panel among reference genes.",
     "alone": "Each sample was read alone, by the ranks of the panel's genes among themselves.",
@@ -76,7 +77,7 @@ def add(job: Job, trained: AnnData | Path, **options: Any) -> None:
     """Score the samples."""
     job.step("Predicting")
     adata, named = job.adata, find_model(trained, options["key"], PANEL_TOOLS + SCORE_TOOLS)
-    tl.predict(adata, trained, layer="X", **job.shared | options)
+    tl.predict(adata, trained, **job.shared | _LOADED | options)
     if named.record["tool"] in PANEL_TOOLS:
         job.add(_calls(adata, named.key))
         return
@@ -94,7 +95,7 @@ def add_validation(job: Job, trained: AnnData | Path, groupby: str, **options: A
     job.step("Validating")
     adata, key = job.adata, find_model(trained, options["key"], PANEL_TOOLS).key
     design = {name: job.design[name] for name in ("sample_key", "batch_key")}
-    tl.validate(adata, trained, groupby, layer="X", **job.shared | design | options)
+    tl.validate(adata, trained, groupby, **job.shared | _LOADED | design | options)
     record, summary = adata.uns[f"{key}_validation"], get.validation_df(adata, key=key)
     outcome = record["outcome"]
     meaning = f"{_FIGURES[outcome]} Low and high bound a 95% interval."
