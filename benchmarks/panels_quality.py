@@ -270,7 +270,7 @@ def survival():
 
 
 def numbers():
-    """Choose ten genes for a cell type's share of blood on 60% of the samples, and test on the rest."""
+    """Choose ten genes for the share of a blood cell type on 60% of the samples; test the rest."""
     adata, rows = harness.load("bulk_blood_sdy420"), []
     for cells, seed in product(["B-cells", "T cells", "NK cells", "Monocytes"], range(5)):
         column, seen = f"frac_{cells}", np.random.default_rng(seed).random(adata.n_obs) < 0.6

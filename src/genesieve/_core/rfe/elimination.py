@@ -32,7 +32,6 @@ class Elimination:
     relative: bool
     """Whether `C` is to be divided, in each round, by the mean squared length of a sample."""
     exact: bool
-    """Whether to solve tightly. Among resamples, their noise drowns the solver's error."""
     n_fixed: int
     """The first genes, which stay to the end."""
     factors: Floats

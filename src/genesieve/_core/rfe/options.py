@@ -17,6 +17,8 @@ class RfeOptions:
     C: float | None = None
     balanced: bool = True
     scale: bool = True
+    exact: bool = False
+    """Whether to solve tightly. Among resamples, their noise drowns the solver's error."""
 
     @classmethod
     def checked(
@@ -36,6 +38,7 @@ class RfeOptions:
             _arguments.number_or_auto("C", C, above=0),
             class_weight is not None,
             bool(scale),
+            exact=n_bootstraps == 0,
         )
 
     @property

@@ -191,9 +191,8 @@ class _Members:
         if C is None:
             C = _LOSS_WEIGHT * min(len(self.pairs), _MOST_SHARES) / np.sqrt(2 * drawn.mean())
             factors = (1 / drawn[self.pairs]).sum(axis=1)
-        exact = options.n_bootstraps == 0
         return Elimination(
-            options.step, float(C), options.automatic, exact, self.n_included, factors
+            options.step, float(C), options.automatic, options.exact, self.n_included, factors
         )
 
     def _merit(self, rows: Ints, paired: PairedSamples, ranks: Ints, held_out: Ints) -> float:
