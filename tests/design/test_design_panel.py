@@ -279,7 +279,7 @@ def test_twenty_marrow_genes_cover_the_textbook_lineages(real_data):
         "megakaryocyte": {"Pf4", "Itga2b"},
         "neutrophil": {"Elane", "Mpo", "Prtn3"},
         "basophil": {"Prss34", "Mcpt8"},
-        "eosinophil": {"Prg2", "Epx"},
+        "eosinophil": {"Prg2", "Prg3", "Epx"},
         "dendritic": {"Cd74", "H2-Aa", "H2-Eb1"},
         "lymphoid": {"Ccl5", "Ctsw"},
     }

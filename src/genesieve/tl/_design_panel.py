@@ -78,7 +78,8 @@ def design_panel(
         the units before `log1p`, such as counts per 10,000, as is the table's `expression`.
     max_total
         Keep the sum of the panel's genes within this, in the same units, in the mean cell of
-        every type. Dimmer genes are then preferred throughout.
+        every type. So that later genes have room, none takes over a quarter of what is left
+        unless no other helps.
     prefer_on_off
         Multiply each gene's gain by its `on_off`, so that genes that are present or absent go
         before those that only differ in level. It costs accuracy in small panels.

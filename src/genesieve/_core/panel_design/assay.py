@@ -10,6 +10,9 @@ from genesieve._core.matrix import Block, Matrix, Moments
 from genesieve._core.screening import HIGHEST_LOG
 from genesieve._core.types import Floats, Ints
 
+LAST_RESORT = 1e-6
+"""The weight of a gene that is to be chosen only if no other does any good."""
+
 
 @dataclass(frozen=True, eq=False)
 class Assay:
@@ -66,11 +69,11 @@ def on_off(moments: Moments) -> Floats:
     return rates.var(axis=0) / np.maximum(mean * (1 - mean), 1e-300)
 
 
-def thrift(expression: Floats, room: Floats, size: int) -> Floats:
-    """Return 1 / price, where a gene costs a place in the panel and a share of the `room` left.
+def thrift(expression: Floats, room: Floats) -> Floats:
+    """Weigh the genes by what they take of each type's `room`: 0 if they do not fit.
 
-    The final size is unknown, as panels are nested. The places still to come are therefore
-    reckoned as one for each type and one for each of the `size` genes so far.
+    Panels are nested, so nothing tells how many genes are still to come. To leave some room for
+    them, a gene that takes more than a quarter is a last resort.
     """
-    share = (expression / np.maximum(room, 1e-100)[:, None]).max(axis=0)
-    return 1 / (1 + (len(room) + size) * share)
+    fits, modest = ((expression <= share * room[:, None]).all(axis=0) for share in (1, 0.25))
+    return np.where(modest, 1, LAST_RESORT * fits)

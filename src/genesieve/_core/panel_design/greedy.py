@@ -139,8 +139,8 @@ def forward(
         else:
             factor = appeal
             if expression is not None and max_total is not None:
-                free &= (expression <= room[:, None]).all(axis=0)
-                factor = appeal * thrift(expression, room, size)
+                factor = appeal * thrift(expression, room)
+                free &= factor > 0
             scored = np.flatnonzero(free)
             if not len(scored):
                 return

@@ -8,7 +8,7 @@ import numpy as np
 from genesieve._core import parallel
 from genesieve._core.design import Design
 from genesieve._core.matrix import Matrix, Moments, adjust, scan
-from genesieve._core.panel_design.assay import Assay, linear_means, on_off, thrift
+from genesieve._core.panel_design.assay import LAST_RESORT, Assay, linear_means, on_off, thrift
 from genesieve._core.panel_design.candidates import MOST_GENES, Candidates, shortlist
 from genesieve._core.panel_design.greedy import TEMPERATURE, GrowingPanel, forward
 from genesieve._core.types import Bools, Floats, Ints
@@ -166,7 +166,7 @@ class _Search:
         if self.max_total is None or self.expression is None:
             return True
         room = self.max_total - expression.sum(axis=1) + expression[:, place]
-        return (self.expression <= room[:, None]).all(axis=0)
+        return thrift(self.expression, room) > 0
 
 
 def _too_few_fit(count: int, assay: Assay) -> InputError:
@@ -185,11 +185,11 @@ def _on_off_appeal(moments: Moments) -> Floats:
             "these are centred or have no zeros.",
             "Use log-normalised counts.",
         )
-    return np.maximum(appeal, 1e-6)
+    return np.maximum(appeal, LAST_RESORT)
 
 
 def _affordable(expression: Floats, include: Ints, assay: Assay) -> Floats:
-    """Weigh each gene by its price at the outset; 0 if it is beyond a limit."""
+    """Weigh each gene as `thrift` does at the outset; 0 if it is beyond a limit."""
     if np.isnan(expression).any():
         name = "max_total" if assay.max_expression is None else "max_expression"
         raise InputError(
@@ -207,9 +207,7 @@ def _affordable(expression: Floats, include: Ints, assay: Assay) -> Floats:
             f"than {arg('max_total', assay.max_total)}.",
             "Raise the limit, or include fewer genes.",
         )
-    room = assay.max_total - taken
-    allowed &= (expression <= room[:, None]).all(axis=0)
-    return allowed * thrift(expression, room, len(include))
+    return allowed * thrift(expression, assay.max_total - taken)
 
 
 def _most_helped(panel: GrowingPanel, before: Floats, gene: int) -> tuple[Ints, Floats]:
