@@ -69,7 +69,9 @@ class Assessment:
                 row |= within.accuracy(name, k)
                 row["kuncheva_shuffled"] = index.in_pairs(null.panels(name, k))
                 row["kuncheva_halves"] = index.in_pairs(halves.panels(name, k))
-                row[f"{main}_shuffled"] = null.rates(main, name, k).mean()
+                row[f"{main}_shuffled"] = (
+                    null.rates(main, name, k).mean() if null.trials else np.nan
+                )
                 rows.append(row)
             bounds = [f"{main}{test.suffix}_low" for test in self.tests]
             useful = [k for k, row in enumerate(rows) if all(row[b] > self.chance for b in bounds)]

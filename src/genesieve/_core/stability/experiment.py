@@ -28,6 +28,7 @@ Kind: TypeAlias = Literal["new_batch", "subsample", "shuffled", "halves"]
 
 _MOST_ROWS = 5000
 _MOST_BATCHES = 20  # more are left out in as many groups
+_LARGE_BATCH = 30  # rows: a test set then has three of them, and so some pairs
 _ENOUGH_TESTS = 2000  # of single rows: they give a rate to about 0.01
 
 
@@ -97,6 +98,14 @@ class Experiment:
         """How much each row counts in a test."""
         return overlap_weights(self.design, self.sets)
 
+    @cached_property
+    def large_batches(self) -> Ints:
+        """The batches within which a concordance compares rows. The small ones count as one."""
+        batches = self.design.batches
+        if batches is None:
+            return np.zeros(len(self.design), dtype=np.intp)
+        return np.where(np.bincount(batches)[batches] < _LARGE_BATCH, -1, batches)
+
     @property
     def member_counts(self) -> list[int]:
         """The ensemble sizes at which stability is measured."""
@@ -117,28 +126,36 @@ class Experiment:
         def add(kind: Kind, design: Design, train: Ints, test: Ints) -> None:
             trials.append(Trial(kind, design, train, test, int(rng.integers(2**31))))
 
-        for split in islice(resampling.splits(design, train_size, rng), n_subsamples):
+        for split in _subsamples(design, n_subsamples, train_size, rng):
             add("subsample", design, *split)
+        if len(trials) < n_subsamples:
+            raise InputError(
+                "Once some samples are left out for testing, too few remain to tell "
+                f"{arg('groupby')} from batches and covariates.",
+                "Add samples, merge batches or drop a covariate.",
+            )
         for train, test in resampling.batch_splits(design, _MOST_BATCHES, rng):
             # A class that hardly occurs in the other batches can be neither learnt nor tested.
             learnt = np.bincount(design.classes[train], minlength=design.n_classes) >= 2
             train, test = (rows[learnt[design.classes[rows]]] for rows in (train, test))
-            if _has_contrast(design, train) and _has_contrast(design, test[self.weights[test] > 0]):
+            if _can_teach(design, train) and _has_contrast(design, test[self.weights[test] > 0]):
                 add("new_batch", design, train, test)
         # The more independent samples a trial has, the fewer trials it takes to settle a control.
         for _ in range(max(1, min(-(-n_subsamples // 4), _ENOUGH_TESTS // design.n_donors))):
             null = resampling.shuffled(design, rng, self.sets)
-            for split in islice(resampling.splits(null, train_size, rng), 2):
-                add("shuffled", null, *split)
-            for half in next(resampling.splits(design, 0.5, rng, both_complete=True)):
-                add("halves", design, half, half[:0])
+            if len(pair := _subsamples(null, 2, train_size, rng)) == 2:
+                for split in pair:
+                    add("shuffled", null, *split)
+            halves = next(resampling.splits(design, 0.5, rng, both_complete=True))
+            if all(_can_teach(design, half) for half in halves):
+                for half in halves:
+                    add("halves", design, half, half[:0])
         return trials
 
     def run(self, trial: Trial) -> tuple[dict[str, Tested], bool]:
         """Select, train and test, and tell whether the SVMs converged. Only `train` is learnt."""
         classes = np.unique(trial.design.classes[trial.train])
-        design = trial.design.select(trial.train)
-        design = replace(design, classes=recoded(design.classes))
+        design = _part(trial.design, trial.train)
         training = Training(
             Matrix.of(self.block[trial.train]), design, classes, self.request, trial.seed
         )
@@ -172,11 +189,11 @@ class _Judge:
             model = self._trainer.fit(genes.searchsorted(panel), complete=False)
             columns = genes[model.columns]
         design = self.trial.design
-        if design.values is None or design.covariates is None:
+        if design.values is None or not design.has_nuisance:
             scores = model.scores(self._unseen[:, columns])
         else:
-            # Matched sets would leave too few pairs, so the scores lose what covariates explain.
-            # That regression reads no outcome.
+            # Matched sets would leave too few pairs, so the scores lose what batches and
+            # covariates explain. That regression reads no outcome.
             everywhere = model.scores(self.experiment.block[:, columns])
             scores = design.residuals(everywhere)[self.trial.test]
         return self.training.classes[scores.argmax(axis=1)], self._pairs(scores)
@@ -186,7 +203,7 @@ class _Judge:
         pairs = np.zeros((design.n_classes, 2))
         if design.values is not None:
             events = None if design.events is None else design.events[test]
-            batches = None if design.batches is None else design.batches[test]
+            batches = self.experiment.large_batches[test]
             pairs[0] = metrics.concordance_counts(
                 scores[:, 0], design.values[test], events, batches
             )
@@ -215,6 +232,30 @@ class _Judge:
     def _assay_trainer(self) -> Trainer:
         training = self.training
         return Trainer(training.values, training.design, training.rng(), for_assay=True)
+
+
+def _subsamples(
+    design: Design, count: int, share: float, rng: np.random.Generator
+) -> list[tuple[Ints, Ints]]:
+    """Deal `count` splits that can be learnt from; fewer if hardly any can."""
+    dealt = islice(resampling.splits(design, share, rng), 10 * count)
+    return list(islice((split for split in dealt if _can_teach(design, split[0])), count))
+
+
+def _part(design: Design, rows: Ints) -> Design:
+    part = design.select(rows)
+    return replace(part, classes=recoded(part.classes))
+
+
+def _can_teach(design: Design, rows: Ints) -> bool:
+    """Whether the outcome differs among `rows` in a way that batches and covariates do not."""
+    if not _has_contrast(design, rows):
+        return False
+    if not design.has_nuisance:
+        return True
+    part = _part(design, rows)
+    left = len(part) - part.basis.shape[1] - max(part.n_classes, 2)
+    return left > 0 and not part.confounded and bool(part.response.any())
 
 
 def _has_contrast(design: Design, rows: Ints) -> bool:

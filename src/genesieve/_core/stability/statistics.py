@@ -33,6 +33,8 @@ class Kuncheva:
 
     def in_pairs(self, panels: Ints) -> float:
         """Average the index between panels 0 and 1, panels 2 and 3, and so on."""
+        if not len(panels):
+            return np.nan
         together = np.sort(panels.reshape(-1, 2 * self.size), axis=1)
         return float(self._rescaled((together[:, 1:] == together[:, :-1]).sum(axis=1)).mean())
 
