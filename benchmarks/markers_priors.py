@@ -21,7 +21,6 @@ FILES = {
     "MultiomePipe": "marker_lists/marker_genes_pbmc_unsorted_3k.json",
     "brain": "brain_markers/markerpen_published_markers.csv",
     "brain, search range": "brain_markers/markerpen_markers_range.csv",
-    "brain, refined in R": "brain_markers/markerpen_refined_markers.csv",
 }
 
 
@@ -103,6 +102,12 @@ def published(source, names):
     return {
         t: [g for name in theirs.split("|") for g in lists[name]] for t, theirs in names.items()
     }
+
+
+def refined_in_r():
+    """The brain lists that the R package's vignette ships, if the data folder has them."""
+    path = DATA / "brain_markers" / "markerpen_refined_markers.csv"
+    return gs.read_markers(path) if path.exists() else None
 
 
 def retina_reference():

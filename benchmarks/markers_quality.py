@@ -15,7 +15,7 @@ import pandas as pd
 import scanpy as sc
 from harness import load_logged, table
 from markers_cases import cohort_lists, held_out_lists
-from markers_priors import BRAIN, cells, published, whole_file
+from markers_priors import BRAIN, cells, published, refined_in_r, whole_file
 
 import genesieve as gs
 from genesieve._core.markerpen import auto, lists, samples
@@ -170,7 +170,8 @@ def main():
         "Share of specific markers in the brain",
         [{"lists": name, **brain_specificity(priors)} for name, priors in sources.items()],
     )
-    print(f"\nThe lists refined in R: {specific_share(whole_file('brain, refined in R')):.3f}")
+    if in_r := refined_in_r():
+        print(f"\nThe lists refined in R: {specific_share(in_r):.3f}")
 
 
 if __name__ == "__main__":

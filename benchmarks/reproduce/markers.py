@@ -2,7 +2,7 @@
 
 import harness
 import numpy as np
-from markers_priors import whole_file
+from markers_priors import refined_in_r, whole_file
 from markers_quality import refined, specific_share
 from matplotlib import pyplot as plt
 
@@ -25,7 +25,7 @@ def run(out):
         t: [g for g in genes if g in brain.var_names] for t, genes in whole_file("brain").items()
     }
     vignette = {"penalty": 0.45, "candidates": whole_file("brain, search range")}
-    in_r = whole_file("brain, refined in R") if harness.DATA.is_dir() else None
+    in_r = refined_in_r()
 
     rows = []
     halves = brain[::2].copy(), brain[1::2].copy()
@@ -58,7 +58,7 @@ def run(out):
             fit |= {"in R": len(theirs), "Jaccard": len(ours & theirs) / len(ours | theirs)}
     harness.table("The vignette of the R package", fits)
 
-    axes = gs.pl.markerpen(brain, reference=in_r, show=False)
+    axes = gs.pl.markerpen(brain, compare_with=in_r, n_genes=50, show=False)
     for axis, title in zip(axes, ("Published", "Refined", "Refined in R"), strict=False):
         axis.set_title(title)
     axes[0].figure.savefig(out / "markers_brain.png", dpi=65)
