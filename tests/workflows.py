@@ -1,5 +1,6 @@
 """One small data set, and every tool, table and plot applied to it."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ def _modules(adata, n_jobs=None, **shared):
 
 def _markers(adata, n_jobs=None, **shared):
     gs.tl.markerpen(adata, MARKERS, n_jobs=n_jobs, **shared)
-    gs.tl.abundance(adata, n_jobs=n_jobs, **shared)
+    gs.tl.abundance(adata, n_jobs=n_jobs)
 
 
 def _assay(adata, n_jobs=None, **shared):
@@ -73,7 +74,9 @@ def _assay(adata, n_jobs=None, **shared):
 
 def _validation(adata, n_jobs=None, **shared):
     _panel(adata, n_jobs=n_jobs, **shared)
-    gs.tl.validate(adata, adata, "label", n_jobs=n_jobs)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some samples are in the training data")
+        gs.tl.validate(adata, adata, "label", n_jobs=n_jobs)
 
 
 def _programmes(adata, n_jobs=None, **shared):

@@ -21,9 +21,8 @@ def with_sites(shift):
 
 
 @every_workflow
-@pytest.mark.parametrize("kind", ["csr", "dask"])
-def test_a_declared_design_works_on_any_storage(workflow, kind, tmp_path):
-    dense, other = with_sites(500), stored_as(kind, with_sites(500), tmp_path)
+def test_a_declared_design_gives_the_same_on_sparse_dask_input(workflow, tmp_path):
+    dense, other = with_sites(500), stored_as("lazy_csr", with_sites(500), tmp_path)
     for adata in (dense, other):
         workflow.run(adata, batch_key="site", covariates=["age"])
     assert_same(workflow.results(other), workflow.results(dense))

@@ -46,7 +46,10 @@ def are_raw_counts(matrix: Matrix, moments: Moments) -> bool:
     depth = deep / max(shallow, 1) if totals.var() > 2 * values.var(axis=0).sum() else 1.0
 
     # Genotypes and peak calls are whole too, and so are array intensities cut off at a floor.
-    if high.max() <= 2 or (low.min() > 1 and np.mean(low == low.min()) > 0.05):
+    # Counts vary at least as much as their mean.
+    floored = low.min() > 1 and np.mean(low == low.min()) > 0.05
+    steady = moments.variance[finite].sum() < 0.1 * moments.mean[finite].sum()
+    if high.max() <= 2 or floored or steady:
         return bool(whole == 1 and depth > 1.4)
     if whole >= (_WHOLE_SHARE if linear else 1):
         return True
