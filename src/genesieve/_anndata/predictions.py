@@ -89,7 +89,8 @@ class Predictor:
         model, measured = self.named.model, self.measured
         assert isinstance(model, PanelModel)
         lost, panel = model.share_lost(measured), measured[: model.n_panel]
-        found = f"{np.sum(~panel)} of the panel's {len(panel)} genes are missing, with {lost:.0%} of its weight"
+        found = f"{np.sum(~panel)} of the panel's {len(panel)} genes are missing"
+        found += f", with {lost:.0%} of its weight"
         self._report_missing(found, panel, hopeless=lost > _MOST_LOST or not panel.any())
         if self.rescale or model.usual_rule is model.as_given:
             self._refuse_counts()
@@ -122,7 +123,7 @@ class Predictor:
         return np.where(lost, np.nan, scores)
 
     def warn_of_overlap(self, trained: AnnData) -> None:
-        """Warn if `trained` has some of the samples, under the same names and with the same values."""
+        """Warn if `trained` has some of the samples, with the same names and values."""
         names, named = self.slots.adata.obs_names, self.named
         theirs = np.flatnonzero(trained.obs_names.isin(names) & ~trained.obs_names.duplicated())
         columns = named.locate(trained, None)[self.measured]

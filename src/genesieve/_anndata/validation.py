@@ -43,7 +43,7 @@ class Truth:
         sample_key: ColumnKey,
         batch_key: ColumnKey,
     ) -> "Truth":
-        """Take the arguments of `tl.validate`. Columns not named are those of training, if there."""
+        """Take the arguments of `tl.validate`. Columns not named are those of training."""
 
         def as_trained(name: str, given: Any) -> Any:
             trained = named.params.get(name)
@@ -99,7 +99,8 @@ class Truth:
         trial, positive = self._class_trial(prediction), self.named.require_positive("specificity")
         if not np.any((trial.truth != positive) & (trial.calls >= 0)):
             raise InputError(
-                f"{arg('specificity')} needs samples of {self.named.labels[1 - positive]!r}, but there are none.",
+                f"{arg('specificity')} needs samples of {str(self.named.labels[1 - positive])!r}, "
+                "but there are none.",
                 "Leave it out.",
             )
         return float(expit(trial.cutoff(positive, specificity)))

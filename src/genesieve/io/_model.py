@@ -75,7 +75,7 @@ def find_model(
     named = _read_file(Path(trained))
     if named.record["tool"] not in tools:
         raise InputError(
-            f"{str(trained)!r} holds the scores of {named.record['tool']}, not the model of a panel."
+            f"{str(trained)!r} holds the scores of {named.record['tool']}, not a panel."
         )
     if key not in (None, named.key):
         raise InputError(
@@ -123,7 +123,8 @@ def _read_file(path: Path) -> NamedModel:
             f"{name} is damaged: {problem}.", f"Copy it again, or write it anew with {writer}."
         ) from None
     raise InputError(
-        f"{name} has format {content['format']}, but this version of genesieve reads formats up to {_FORMAT}.",
+        f"{name} has format {content['format']}, but this version of genesieve reads "
+        f"formats up to {_FORMAT}.",
         "Upgrade genesieve.",
     )
 

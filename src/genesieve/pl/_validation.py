@@ -29,7 +29,7 @@ def validation(
 
     For classes: the ROC curve, the confusion matrix and, if there are probabilities, their
     calibration. For a number: the scores against the truth. For survival: Kaplan-Meier curves of
-    the samples above and below the median score. With batches, a last panel has the figure for each.
+    the samples above and below the median score. With batches, a last panel compares them.
 
     Parameters
     ----------

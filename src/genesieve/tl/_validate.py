@@ -59,7 +59,7 @@ def validate(
         one used in training, if `adata` has it.
     specificity
         With two classes, set the cut-off that gives at least this specificity here, such as 0.9.
-        Sensitivity and specificity are then a little flattered; test the `cutoff` in another cohort.
+        That flatters both shares a little, so test the `cutoff` in another cohort.
     sample_key
         Column of `adata.obs` with the donors. Each then counts once, and the intervals come from
         their spread. `None` takes the column of training, or else looks for one and stops if

@@ -7,7 +7,7 @@ from genesieve._core.types import Bools, Floats, Ints
 
 
 def auc(is_case: Bools, scores: Floats, weights: Floats | None = None) -> float:
-    """Return the chance that a case scores above a control, ties counting half; NaN without both."""
+    """Return the chance that a case scores above a control, ties counting half, or NaN."""
     weights = np.ones(len(scores)) if weights is None else weights
     cases, controls = weights * is_case, weights * ~is_case
     pairs = cases.sum() * controls.sum()

@@ -35,7 +35,7 @@ class GeneSurvey:
         level = shares @ moments.means
         spread = shares @ np.sqrt(moments.squares / moments.counts[:, None])
         unrest = _ranks(spread) + _ranks(
-            np.abs(effect_sizes(matrix, regression, spread)).max(axis=0)
+            np.abs(effect_sizes(matrix, regression.averaging, spread)).max(axis=0)
         )
         if len(shares) > 1:
             unrest += _ranks(_ranks(moments.means).std(axis=0))
@@ -72,19 +72,25 @@ class GeneSurvey:
         return self.by_level[_quietest_near(places, reach, unrest[self.by_level])]
 
 
-def effect_sizes(matrix: Matrix, regression: Regression, spread: Floats) -> Floats:
-    """Return classes x genes: differences from the mean over the spread plus its median.
+def effect_sizes(matrix: Matrix, averaging: Floats, spread: Floats) -> Floats:
+    """Return the classes' differences from their mean, over the spread plus its median.
 
-    Of two classes only the second is given. They are rounded, so that storage cannot break a tie.
+    `averaging` is that of a `Regression`, or a stack of them. Of two classes only the second is
+    given. The sizes are rounded, so that storage cannot break a tie.
     """
-    contrasts = regression.averaging - regression.averaging.mean(axis=0)
-    differences = cross(matrix, contrasts[len(contrasts) == 2 :].T)
-    return (differences / (spread + np.median(spread) + 1e-300)).round(9)
+    contrasts = averaging - averaging.mean(axis=-2, keepdims=True)
+    contrasts = contrasts[..., int(averaging.shape[-2] == 2) :, :]
+    differences = cross(matrix, np.ascontiguousarray(contrasts.reshape(-1, matrix.shape[0]).T))
+    sizes = (differences / (spread + np.median(spread) + 1e-300)).round(9)
+    return sizes.reshape(*contrasts.shape[:-1], -1)
 
 
 def _ranks(values: Floats) -> Floats:
-    ranks = np.empty(values.shape)
-    np.put_along_axis(ranks, values.argsort(kind="stable"), np.arange(values.shape[-1]), axis=-1)
+    """Count the lower values along the last axis."""
+    if values.ndim > 1:
+        return np.array([_ranks(row) for row in values])
+    ranks, order = np.empty(len(values)), values.argsort()
+    ranks[order] = values[order].searchsorted(values[order])
     return ranks
 
 

@@ -112,7 +112,7 @@ def check_order(values: Floats, baseline: Floats) -> None:
         )
     elif agreement < -0.6:
         raise InputError(
-            "The genes that were highest in training are lowest here, as with the Ct values of qPCR.",
+            "The genes that were highest in training are lowest here, as in qPCR's Ct values.",
             "Values must rise with expression: change their sign.",
         )
 
@@ -124,7 +124,7 @@ def check_platform(rule: RankRule, values: Matrix, measured: Bools, calls: Ints)
         if np.median(misfits) > 2 * rule.misfit:
             warn(
                 "Every sample gets the same call, on a platform unlike that of training. If that "
-                "is unexpected, the platform has moved the cut-off, but the order of the scores holds.",
+                "is unexpected, the platform has moved the cut-off, though not the ranking.",
                 "Set the cut-off in samples of known class, by validating with a specificity.",
                 RESCALE,
             )
@@ -179,7 +179,7 @@ def check_shift(values: Floats, centre: Floats, spread: Floats, weights: Floats)
         evidence = "its genes are centred, which in the first cohort they were not"
     remedies = (
         "Normalise it as the first cohort was.",
-        f"Or pass {arg('rescale', True)}, for scores that compare the new samples with each other only.",
+        f"Or pass {arg('rescale', True)}, to compare the new samples with each other only.",
     )
     if evidence:
         raise InputError(f"The new cohort is on another scale: {evidence}.", *remedies)

@@ -1,4 +1,4 @@
-"""The model of modules and of marker lists: weighted sums of z-scores on the first cohort's scale."""
+"""The model of modules and markers: weighted sums of z-scores on the first cohort's scale."""
 
 from dataclasses import dataclass
 

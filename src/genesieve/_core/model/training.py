@@ -144,15 +144,24 @@ class Trainer:
 
         honesty, usual = 1.0, next(iter(rules))
         if not self._for_assay:
-            flattered = [self._rival(lesson, self._matrix, self._regression)] * len(folds)
-            fair = [self._rival(lesson, self._matrix.select(~rows), own) for rows, own in folds]
-            honesty = min(factor(usual, fair) / factor(usual, flattered), 1)
-        return {name: honesty * factor(name, [lesson] * len(folds)) for name in rules}
+            averaging = np.zeros((len(folds) + 1, *self._regression.averaging.shape))
+            averaging[0] = self._regression.averaging
+            for own, (rows, regression) in zip(averaging[1:], folds, strict=True):
+                own[:, ~rows] = regression.averaging
+            effects = effect_sizes(self._matrix, averaging, self._survey.spread)
+            flattered, *fair = (self._rival(lesson, own) for own in effects)
+            honesty = min(factor(usual, fair) / factor(usual, [flattered] * len(folds)), 1)
+        # Without batches, the two rules on values are one.
+        twins = {"rescaled": "as_given"} if design.batches is None else {}
+        fitted = {
+            name: factor(name, [lesson] * len(folds))
+            for name in {twins.get(name, name) for name in rules}
+        }
+        return {name: honesty * fitted[twins.get(name, name)] for name in rules}
 
-    def _rival(self, lesson: "_Lesson", matrix: Matrix, regression: Regression) -> "_Lesson":
-        """Let the classes take turns to pick the gene with their largest effect in `matrix`."""
-        effects, k = effect_sizes(matrix, regression, self._survey.spread), lesson.n_panel
-        weakness = -np.abs(effects) if len(effects) == 1 else -effects
+    def _rival(self, lesson: "_Lesson", effects: Floats) -> "_Lesson":
+        """Let the classes take turns to pick the gene with their largest effect."""
+        k, weakness = lesson.n_panel, -np.abs(effects) if len(effects) == 1 else -effects
         best = np.sort(np.argpartition(weakness, k - 1, axis=1)[:, :k], axis=1)
         order = np.argsort(np.take_along_axis(weakness, best, axis=1), axis=1, kind="stable")
         picks = np.take_along_axis(best, order, axis=1).T.ravel()
@@ -192,12 +201,11 @@ class _Lesson:
         return rule.logits(rule.read(values, every), every)
 
     def held_out(self, name: str, rows: Bools, regression: Regression) -> Floats:
-        """Give the logits of `rows` by a rule that is fitted to the others, with their `regression`."""
-        seen, new = self.values[~rows], self.values.copy()
-        if name == "rescaled":  # as if each batch had been standardised on its own
-            batches = self.regression.design.batches
-            centre, spread = standardisation(seen)
-            for own in [slice(None)] if batches is None else grouped(batches):
+        """Give the logits of `rows` by a rule that `regression` fits to the others."""
+        seen, new, batches = self.values[~rows], self.values, self.regression.design.batches
+        if name == "rescaled" and batches is not None:  # each batch is standardised on its own
+            (centre, spread), new = standardisation(seen), new.copy()
+            for own in grouped(batches):
                 own_centre, own_spread = standardisation(new[own])
                 new[own] = centre + spread * (new[own] - own_centre) / own_spread
         rule = replace(self, regression=regression, values=seen, groups=None).fit(name)[0]

@@ -24,10 +24,10 @@ VALIDATED = Outputs("Validation", ("predictions.csv", "validation.csv", "validat
 
 _LOADED = {"layer": "X"}  # where a job has the values, whichever layer they came from
 _HOW_READ = {
-    "with_references": "Each sample was read alone, by the ranks of the panel among reference genes.",
+    "with_references": "Each sample was read alone, by the panel's ranks among reference genes.",
     "alone": "Each sample was read alone, by the ranks of the panel's genes among themselves.",
     "as_given": "Each sample was read alone, by the panel's values on the scale of training.",
-    "rescaled": "Each gene was standardised within this cohort, taken for a mix like that of training.",
+    "rescaled": "Each gene was standardised within this cohort, taken for a mix like training's.",
 }
 _FIGURES = {
     "classes": "Recall is the sensitivity for the class, and specificity the share of the other "
@@ -120,7 +120,7 @@ def add_validation(job: Job, trained: AnnData | Path, groupby: str, **options: A
         f"The panel's model was fixed in advance and applied to {summary['n'].sum():,} samples. "
         f"{_HOW_READ[adata.uns[f'{key}_predicted']['rule']]} "
         + (
-            "Intervals are those of DeLong for the AUC, on the logit scale, and of Wilson for shares."
+            "Intervals are DeLong's for the AUC, on the logit scale, and Wilson's for shares."
             if outcome == "classes"
             else "Concordance is Harrell's, with an interval from its influence function."
         )
@@ -139,7 +139,8 @@ def _verdict(summary: pd.DataFrame, outcome: str) -> list[str]:
     if outcome != "classes":
         row = summary.iloc[0]
         return [
-            f"Concordance with {row['group']} is {bounded(row, 'concordance')} in {row['n']:,} samples."
+            f"Concordance with {row['group']}: {bounded(row, 'concordance')}",
+            f"There are {row['n']:,} samples.",
         ]
     seen = summary[summary["n"] > 0]
     if "positive" not in summary:
