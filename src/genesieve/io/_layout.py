@@ -125,8 +125,9 @@ def _split_columns(
     """Return the columns that are meant as numbers, and those of text."""
     named, width = matches(described, table.header), len(table.header)
     # A few rows clear most columns; only the others are read in full.
-    sample = (table.row(i)[:width] for i in range(0, len(table), len(table) // 3 + 1))
-    clear = np.mean([matches(r"-?\d[\d.,e+-]*", cells) for cells in sample], axis=0) > 0.5
+    sample = [table.row(i)[:width] for i in range(0, len(table), len(table) // 5 + 1)]
+    plain = np.array([matches(r"-?\d[\d.,e+-]*", cells) for cells in sample])
+    clear = plain.any(axis=0) & (plain | [matches("|na|nan", c) for c in sample]).all(axis=0)
     clear &= ~named | (named.sum() > 50)
     numbers: list[int] = []
     text: list[int] = []

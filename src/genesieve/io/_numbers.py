@@ -18,7 +18,7 @@ _MISSING = frozenset(["", "na", "nan", "n/a", "#n/a", "<na>", "null"])
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?")
 _NUMBER_LIKE = re.compile(r"[<>≤≥~(=]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+−]?\d+)?([-)%*]|\s\D+)?")
-_BLOCK_CELLS = 2**15
+_BLOCK_CELLS = 2**16
 
 
 def is_missing(cell: str) -> bool:
@@ -103,19 +103,25 @@ def _read_plain(table: Table, rows: range, positions: Ints, decimal: str | None)
         text = text.replace(mark + word, mark + b"nan")
     codes = np.frombuffer(text, np.uint8)
     ends = np.flatnonzero((codes == mark[0]) | (codes == ord("\v"))).reshape(len(rows), -1)
-    offsets = np.append(0, ends.ravel() - np.arange(ends.size))
-    filled = np.diff(offsets).reshape(ends.shape) > 0
+    # Cells and separators take turns in the array, so the text is not copied. Arrow skips what is
+    # marked as null: the separators, the empty cells, and those of other columns.
+    offsets = np.zeros(2 * ends.size + 1, np.int32)
+    offsets[1::2] = ends.ravel()
+    np.add(offsets[1::2], 1, out=offsets[2::2])
+    filled = (offsets[1::2] > offsets[:-1:2]).reshape(ends.shape)
     if np.any(codes[ends[:, -1]] == mark[0]) or filled[:, len(table.header) :].any():
         raise ValueError("The rows differ in length.")
-    # Arrow skips the cells that are marked as missing: the empty ones, and those of other columns.
-    chosen = np.bincount(positions, minlength=ends.shape[1]) > 0
-    wanted = np.packbits(filled & chosen, bitorder="little")
-    marks = bytes.maketrans(b",." + HELD.encode(), b".,." if mark == b"," else b".,,")
-    parts = wanted, offsets, text.translate(marks if decimal == "," else None, mark + b"\v")
-    cells = pa.Array.from_buffers(pa.large_string(), ends.size, list(map(pa.py_buffer, parts)))
+    filled &= np.bincount(positions, minlength=ends.shape[1]) > 0
+    valid = np.packbits(filled.astype("<u2").view(np.uint8), bitorder="little")
+    if decimal == ",":
+        text = text.translate(
+            bytes.maketrans(b".," + HELD.encode(), b",." + mark.replace(b",", b"."))
+        )
+    buffers = [pa.py_buffer(part) for part in (valid, offsets, text)]
+    cells = pa.Array.from_buffers(pa.string(), 2 * ends.size, buffers)
     cells = compute.ascii_trim_whitespace(cells, memory_pool=POOL) if b" " in text else cells
-    parsed = cells.cast(pa.float64(), memory_pool=POOL)
-    values = np.frombuffer(parsed.buffers()[1], count=ends.size).reshape(ends.shape)
+    parsed = cells.cast(pa.float64(), memory_pool=POOL).buffers()[1]
+    values = np.frombuffer(parsed, count=len(cells))[::2].reshape(ends.shape)
     return np.where(filled, values, np.nan).take(positions, axis=1)
 
 
