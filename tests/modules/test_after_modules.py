@@ -168,13 +168,14 @@ def test_hubs_and_samples_are_drawn_as_stored(adata):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_everything_runs_without_modules(reloaded):
+def test_everything_runs_without_modules(tmp_path):
     adata, new = with_modules(cohort(0, present=[])), cohort(1)
     gs.tl.enrich_modules(adata, SETS)
     gs.tl.associate(adata, "state")
     gs.tl.compare_modules(adata, "state")
     gs.tl.module_preservation(new, adata)
-    adata, new = reloaded(adata), reloaded(new)
+    adata.write_h5ad(tmp_path / "saved.h5ad")
+    adata = ad.read_h5ad(tmp_path / "saved.h5ad")
     for name in ("enrichment_df", "associations_df", "module_comparison_df", "module_edges_df"):
         assert getattr(gs.get, name)(adata).empty
     plots = [gs.pl.modules, gs.pl.module_hubs, gs.pl.module_scores, gs.pl.associations]

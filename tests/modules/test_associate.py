@@ -18,7 +18,7 @@ def scored(obs, scores):
     adata = ad.AnnData(np.repeat(scores, 2, axis=1), obs=obs.set_axis(obs.index.astype(str)))
     lists = {f"s{k}": list(adata.var_names[2 * k : 2 * k + 2]) for k in range(scores.shape[1])}
     gs.tl.abundance(adata, lists, check_counts=False)
-    return adata, adata.obs.join(gs.get.abundance_df(adata))
+    return adata, adata.obs[obs.columns].join(gs.get.abundance_df(adata))
 
 
 def table_of(adata, traits, **options):

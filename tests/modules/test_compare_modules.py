@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 from scipy import sparse
-from scipy.stats import binom
+from scipy.stats import binom, zscore
 
 import genesieve as gs
 from genesieve._core.design import Design
@@ -173,7 +173,12 @@ def test_depth_is_no_change_in_coexpression(base):
 def test_uneven_depth_that_cannot_be_undone_stops_it(regressed):
     adata = shallow_half()
     adata.X = adata.X.toarray()
-    sc.pp.regress_out(adata, "total_counts") if regressed else sc.pp.scale(adata)
+    if regressed:
+        depth = np.vander(adata.obs["total_counts"], 2)
+        adata.X = adata.X - depth @ np.linalg.lstsq(depth, adata.X)[0]
+    else:
+        adata.X = zscore(adata.X)
+        del adata.obs["total_counts"]
     with pytest.raises(ValueError, match=r"sequenced less deeply.*match_depth=False"):
         p_values(adata, 30)
     adata.obs["condition"] = np.arange(1500) < 750
