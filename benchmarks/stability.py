@@ -54,7 +54,7 @@ def leaks(n_studies=60, n=100):
     harness.table("Accuracy without any real effect", rows)
 
 
-def intervals(n_studies=150):
+def intervals(n_studies=100):
     """Simulate independent studies, and count how often the 95% intervals hold their mean."""
     rows = []
     for n, effect, count in ((40, 0.0, 50), (40, 1.0, 50), (100, 0.6, 50), (1500, 0.2, 10)):
