@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_hex
 
 import genesieve as gs
@@ -76,3 +77,42 @@ def test_a_panel_goes_straight_into_a_dotplot(cells):
     gs.tl.ensemble_rfe(adata, "label", n_genes=6)
     plot = sc.pl.dotplot(adata, gs.get.panel(adata), "label", return_fig=True)
     assert plot.dot_color_df.columns.tolist() == gs.get.panel(adata)
+
+
+def dots(ax):
+    return [c.get_offsets() for c in ax.collections if isinstance(c, PathCollection)]
+
+
+def test_values_are_drawn_by_cohort_and_class_with_the_cohorts_levelled(bulk):
+    adata = bulk(p=40)
+    adata.obs["site"] = site = np.repeat(["north", "south"], 30)
+    adata.X[30:] += 5
+    gs.tl.ensemble_rfe(adata, "label", n_genes=4, batch_key="site")
+    axes = gs.pl.panel(adata, kind="values", n_genes=2, show=False)
+    axes[0].figure.canvas.draw()
+    assert [ax.get_title() for ax in axes] == gs.get.panel(adata, n_genes=2)
+    assert [label.get_text() for label in axes[0].get_xticklabels()] == ["north", "south"]
+    assert [t.get_text() for t in axes[0].figure.legends[0].texts] == ["normal", "tumor (positive)"]
+    values = pd.Series(adata[:, axes[0].get_title()].X.ravel() - 5 * (site == "south") + 2.5)
+    expected = values.groupby([site, adata.obs["label"].to_numpy()]).mean()
+    np.testing.assert_allclose([own[:, 1].mean() for own in dots(axes[0])], expected, atol=0.3)
+
+
+def test_values_are_drawn_for_pooled_classes_and_against_time(cells):
+    adata = cells((30, 20, 10), p=40)
+    gs.tl.ensemble_rfe(adata, "label", n_genes=1, groups="t1")
+    (ax,) = gs.pl.panel(adata, kind="values", show=False)
+    assert [len(own) for own in dots(ax)] == [20, 40]
+
+    adata.obs = adata.obs[[]].assign(days=np.arange(60.0), died=np.arange(60) % 2)
+    gs.tl.ensemble_rfe(adata, "days", n_genes=1, event="died")
+    (ax,) = gs.pl.panel(adata, kind="values", show=False)
+    np.testing.assert_allclose(dots(ax)[0], np.c_[:60, adata[:, ax.get_title()].X.toarray()])
+    assert (ax.collections[0].get_facecolors()[:, 3] == adata.obs["died"]).all()
+
+
+def test_a_designed_panel_shows_its_gains(cells):
+    adata = cells((30, 30, 30), p=40)
+    gs.tl.design_panel(adata, "label", n_genes=6)
+    bars = sorted(gs.pl.panel(adata, show=False).patches, key=lambda bar: bar.get_y())
+    assert [bar.get_width() for bar in bars] == gs.get.panel_df(adata)["gain"].tolist()

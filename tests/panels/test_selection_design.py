@@ -89,6 +89,13 @@ def test_genes_that_vary_between_samples_are_neither_chosen_nor_sure(effect, pai
         assert gs.get.panel_df(adata)["frequency"].mean() < 0.4
 
 
+def test_covariates_that_use_up_the_donors_are_refused(donors):
+    adata = donors(n_donors=4)
+    adata.obs = adata.obs.assign(age=np.repeat([30, 41, 55, 90], 12), sex=np.repeat(["f", "m"], 24))
+    with pytest.raises(ValueError, match="4 donors are too few"):
+        chosen(adata, sample_key="donor", covariates=["age", "sex"])
+
+
 def test_an_unlogged_sample_is_named_and_moves_nothing_unless_c_is_a_number(bulk):
     adata = bulk()
     clean = adata[adata.obs_names != "7"].copy()

@@ -60,7 +60,7 @@ class TrainingSet:
     def weights(self) -> Floats:
         """How much each sample says of its side. One in a batch without other classes says nothing.
 
-        For classes, these are the overlap weights of Li, Morgan and Zaslavsky (2018).
+        For two classes, these are the overlap weights of Li, Morgan and Zaslavsky (2018).
         """
         design = self.design
         if design.outcome != "classes":
@@ -104,6 +104,12 @@ class TrainingSet:
             own = design.covariates[firsts]
             kept = (own[units] == design.covariates).all(axis=0)
             pooled = replace(pooled, covariates=own[:, kept] if kept.any() else None)
+        if pooled.has_nuisance and len(pooled) <= pooled.basis.shape[1] + max(design.n_classes, 2):
+            raise InputError(
+                f"{design.n_donors} donors are too few for their batches and covariates: with the "
+                "outcome, these explain every difference between them.",
+                f"Add donors, or drop some {arg('covariates')}.",
+            )
         moments = scan(means, pooled.classes)
         return TrainingSet(means, moments, pooled, self.reference, self.rows[firsts], self.columns)
 
