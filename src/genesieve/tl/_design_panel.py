@@ -128,7 +128,10 @@ def design_panel(
     )
     panel_design.require_within_limits(design.n_classes, n_genes)
     assay = panel_design.Assay(
-        read_weights(weights, design), *caps.values(), bool(prefer_on_off), read_log_base(adata)
+        read_weights(weights, design),
+        prefer_on_off=bool(prefer_on_off),
+        log_base=read_log_base(adata),
+        **caps,
     )
 
     with parallel.session(n_jobs, progress):
@@ -172,6 +175,11 @@ def design_panel(
         params={
             "n_genes": n_genes,
             "include": included,
+            "weights": [
+                f"{name}={weight:g}"
+                for name, weight in zip(design.names, assay.weights, strict=True)
+                if weight != 1
+            ],
             "min_cells": min_cells,
             **caps,
             "prefer_on_off": assay.prefer_on_off,

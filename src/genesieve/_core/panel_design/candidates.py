@@ -131,7 +131,8 @@ def _residuals(matrix: Matrix, classes: Ints, variance: Floats) -> NDArray[np.fl
         dense = block.toarray() if sparse.issparse(block) else block
         np.divide(dense, np.sqrt(variance), out=cells[top : top + len(dense)], casting="same_kind")
         top += len(dense)
-    cells -= (_sums(cells, classes) / np.bincount(classes)[:, None].astype(np.float32))[classes]
+    means = _sums(cells, classes) / np.bincount(classes)[:, None]
+    cells -= means.astype(np.float32)[classes]
     return cells
 
 

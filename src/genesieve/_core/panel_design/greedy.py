@@ -78,7 +78,8 @@ class GrowingPanel:
 
     def _by_type(self, of_pairs: Floats) -> Floats:
         n = len(self.weights)
-        return np.bincount(self.first, of_pairs, n) + np.bincount(self.second, of_pairs, n)
+        sums = np.bincount(self.first, of_pairs, n) + np.bincount(self.second, of_pairs, n)
+        return np.asarray(sums, dtype=np.float64)
 
     def separation(self) -> Floats:
         """Return each type's 1 / (1 + confusion), which rises from 1 / types to 1."""
