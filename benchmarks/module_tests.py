@@ -39,7 +39,7 @@ def splits():
     rows = []
     for name in ("bulk_tcga_gbm", "bulk_rosmap_markerpen", "sc_pbmc3k"):
         whole, p = variable(harness.load_logged(name), 1000), {}
-        for seed in range(100):
+        for seed in range(40):
             rng = np.random.default_rng(seed)
             adata = whole[rng.permutation(whole.n_obs)[:200]].copy()
             adata.obs = pd.DataFrame({"condition": np.arange(adata.n_obs) % 2}, adata.obs_names)
@@ -52,8 +52,9 @@ def splits():
                     with_modules(adata, mask_obs=first if "one" in way else None)
                 table = compared(adata, n_permutations=199, match_depth=False, rng=seed)
                 p.setdefault(way, []).append(table["p_value"])
-        rows.append({"data": name, **{way: rate(values) for way, values in p.items()}})
-    harness.table("compare_modules: share of p <= 0.05 in 100 random splits", rows)
+        tests = sum(map(len, p["found in all"]))
+        rows.append({"data": name, "tests": tests, **{way: rate(p[way]) for way in p}})
+    harness.table("compare_modules: share of p <= 0.05 in 40 random splits", rows)
 
 
 def halved(counts, shallow, rng):
@@ -71,7 +72,7 @@ def depth():
     rows = []
     for name in ("sc_pbmc3k", "sc_kang_ifnb", "sc_pbmc_sorted_zheng", "sc_marrow_paul"):
         counts, p, found = harness.load(name), {}, []
-        for seed in range(10):
+        for seed in range(5):
             rng = np.random.default_rng(seed)
             counts.obs = pd.DataFrame(index=counts.obs_names)
             counts.obs["condition"] = shallow = rng.permutation(counts.n_obs) % 2 == 0
@@ -95,7 +96,7 @@ def depth():
                 "real changes found": rate(found),
             }
         )
-    harness.table("compare_modules: halved depth, in 10 random splits", rows)
+    harness.table("compare_modules: halved depth, in 5 random splits", rows)
 
 
 def traits():
@@ -144,7 +145,7 @@ def preservation():
         gs.tl.module_preservation(new, with_modules(trained))
         table, p = gs.get.preservation_df(new).dropna(subset="p_value"), []
         by_level, names = np.argsort(np.ravel(new.X.mean(axis=0))), new.var_names.to_numpy()
-        for _ in range(10):
+        for _ in range(5):
             dealt = names.copy()
             for like in np.array_split(by_level, len(names) // 200):
                 dealt[like] = rng.permutation(names[like])

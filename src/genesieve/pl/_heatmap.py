@@ -29,7 +29,7 @@ def draw_heatmaps(heatmaps: Sequence[Heatmap], ax: Axes | Sequence[Axes] | None)
     """Draw the panels side by side, on one colour scale. A few genes are named along the foot."""
     tables = [h.correlation.to_numpy() for h in heatmaps]
     named = max(map(len, tables)) <= _MOST_NAMED_GENES
-    side = max(3.6, *(0.17 * len(h.blocks) for h in heatmaps), named * 0.09 * max(map(len, tables)))
+    side = max(3.6, *map(_room_for_blocks, heatmaps), named * 0.09 * max(map(len, tables)))
     margin = label_size(short(name) for h in heatmaps for name in h.blocks)
     size = (side + margin + 1.1, side + (1.1 if named else 0.8))
     axes = panels(ax, len(heatmaps), size=size, columns=max(1, int(24 // size[0])))
@@ -56,6 +56,13 @@ def draw_heatmaps(heatmaps: Sequence[Heatmap], ax: Axes | Sequence[Axes] | None)
     shrink = min(0.7, 3 / side)
     axes[0].figure.colorbar(image, ax=axes, shrink=shrink, extend=extend, label="correlation")
     return axes
+
+
+def _room_for_blocks(heatmap: Heatmap) -> float:
+    """Return the inches at which the labels of the closest blocks just part, within reason."""
+    counts = np.array(list(heatmap.blocks.values()))
+    closest = np.min(counts[1:] + counts[:-1], initial=2 * counts.sum()) / 2
+    return min(0.13 * counts.sum() / max(closest, 1), max(7, 0.17 * len(counts)))
 
 
 def draw_nothing(ax: Axes | Sequence[Axes] | None, reason: str) -> Axes:
