@@ -231,7 +231,9 @@ class Predictor:
         if empty.any():
             warn(
                 f"{empty.sum():,} of {len(empty):,} samples are empty, or nearly so, and get no "
-                f"result: {listing(self.slots.adata.obs_names[empty])}."
+                f"result: {listing(self.slots.adata.obs_names[empty])}.",
+                "Where only the panel is measured, a cell with none of its genes is empty."
+                if self._every_gene.shape[1] <= len(self.measured) else "",
             )
 
 

@@ -12,11 +12,11 @@ _FLATTEST = 1e-3  # a factor may leave the scores without confidence, but never 
 
 
 def folds(design: Design, rng: np.random.Generator) -> Iterator[Bools]:
-    """Mark the rows to hold out: whole batches if there are three or more, or else donors.
+    """Mark the rows to hold out in turn, keeping donors whole and spreading the outcomes.
 
     A class that would be lost to training stays in it. Many independent rows need fewer folds.
     """
-    units = design.batches if design.batches is not None and design.n_batches > 2 else design.units
+    units = design.units
     label = np.zeros(units.max() + 1)
     label[units] = design.classes if design.values is None else design.values
     fold = np.empty(len(label), dtype=np.intp)

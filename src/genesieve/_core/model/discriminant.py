@@ -15,6 +15,7 @@ from genesieve._core.model.rules import RankRule, ValueRule, discriminate, level
 from genesieve._core.types import Floats, Ints
 
 _RIDGE = 1.0  # as a share of a gene's mean noise variance
+_SURVIVAL_RIDGE = 30.0  # effects on a risk are so noisy that contrasts of genes only add error
 _BATCH_WEIGHT = 3.0  # a batch's offset moves the cut-off of all its samples, so it counts again
 _LEAST_NOISE = 1e-3  # so that genes which separate the classes exactly have modest weights
 
@@ -129,7 +130,8 @@ class Regression:
         residuals = features - self.fitted(means)
         weighted = residuals * np.sqrt(self.shares)[:, None]
         noise = weighted.T @ weighted
-        shrunk = noise + np.eye(k) * (_RIDGE * noise.trace() / k + _LEAST_NOISE)
+        ridge = _RIDGE if self.design.events is None else _SURVIVAL_RIDGE
+        shrunk = noise + np.eye(k) * (ridge * noise.trace() / k + _LEAST_NOISE)
         if self.design.batches is not None:
             offsets = group_means(residuals, self.design.batches)
             offsets -= offsets.mean(axis=0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genesieve._core.design import group_means
 from genesieve._core.jit import kernel
 from genesieve._core.matrix import Matrix, cross, scan
 from genesieve._core.model.discriminant import Regression
@@ -11,6 +12,8 @@ from genesieve._core.types import Floats, Ints
 
 N_REFERENCES = 20
 _FEWEST = 8
+_LEADING = 20  # genes whose sum stands in for any panel
+_INVOLVEMENT = 3  # a reference that moves with the panel takes its signal away, so this counts most
 _SD_PER_MAD = 1.4826
 
 
@@ -22,7 +25,7 @@ class GeneSurvey:
     spread: Floats
     by_level: Ints
     unrest: Floats
-    """The sum of its ranks by its spread, its effect, and its change of rank between batches."""
+    """The sum of its ranks by its spread, its involvement, and its change between batches."""
     middle: float
     reliability: float
     """The share of the variance between the levels that is not sampling error."""
@@ -34,12 +37,10 @@ class GeneSurvey:
         shares = np.sqrt(moments.counts) / np.sqrt(moments.counts).sum()
         level = shares @ moments.means
         spread = shares @ np.sqrt(moments.squares / moments.counts[:, None])
-        unrest = _ranks(spread) + _ranks(
-            np.abs(effect_sizes(matrix, regression.averaging, spread)).max(axis=0)
-        )
+        unrest = _ranks(spread) + _INVOLVEMENT * _ranks(_involvement(matrix, regression, spread))
         if len(shares) > 1:
             unrest += _ranks(_ranks(moments.means).std(axis=0))
-        unrest[~moments.varies] = 3 * len(level)
+        unrest[~moments.varies] = unrest.max() + 1
         middle, error = np.median(level), np.median(spread) ** 2 / regression.design.n_donors
         variance = max((_SD_PER_MAD * np.median(np.abs(level - middle))) ** 2, error, 1e-300)
         return cls(
@@ -83,6 +84,21 @@ def effect_sizes(matrix: Matrix, averaging: Floats, spread: Floats) -> Floats:
     differences = cross(matrix, np.ascontiguousarray(contrasts.reshape(-1, matrix.shape[0]).T))
     sizes = (differences / (spread + np.median(spread) + 1e-300)).round(9)
     return sizes.reshape(*contrasts.shape[:-1], -1)
+
+
+def _involvement(matrix: Matrix, regression: Regression, spread: Floats) -> Floats:
+    """Say how closely each gene follows the leading ones or, among many classes, any class.
+
+    Where the outcome is noisy, a gene of the panel's own programme may well show no effect.
+    """
+    effects, batches = effect_sizes(matrix, regression.averaging, spread), regression.design.batches
+    if len(effects) > 1:
+        return np.abs(effects).max(axis=0)
+    divisors = np.where(spread > 0, spread, np.inf)
+    leading = np.argsort(-np.abs(effects[0]), kind="stable")[:_LEADING]
+    total = matrix.select(columns=leading).to_dense() @ (np.sign(effects) / divisors)[:, leading].T
+    total -= total.mean() if batches is None else group_means(total, batches)[batches]
+    return (np.abs(cross(matrix, total / len(total))[0]) / divisors).round(9)
 
 
 def _ranks(values: Floats) -> Floats:

@@ -142,7 +142,7 @@ class Trainer:
             ]
             return calibration.best_factor(np.vstack(logits), design, tested)
 
-        honesty, usual = 1.0, next(iter(rules))
+        honesty = 1.0
         if not self._for_assay:
             averaging = np.zeros((len(folds) + 1, *self._regression.averaging.shape))
             averaging[0] = self._regression.averaging
@@ -150,7 +150,7 @@ class Trainer:
                 own[:, ~rows] = regression.averaging
             effects = effect_sizes(self._matrix, averaging, self._survey.spread)
             flattered, *fair = (self._rival(lesson, own) for own in effects)
-            honesty = min(factor(usual, fair) / factor(usual, [flattered] * len(folds)), 1)
+            honesty = min(factor("rescaled", fair) / factor("rescaled", [flattered] * len(folds)), 1)
         # Without batches, the two rules on values are one.
         twins = {"rescaled": "as_given"} if design.batches is None else {}
         fitted = {
@@ -166,8 +166,6 @@ class Trainer:
         order = np.argsort(np.take_along_axis(weakness, best, axis=1), axis=1, kind="stable")
         picks = np.take_along_axis(best, order, axis=1).T.ravel()
         genes = picks[np.sort(np.unique(picks, return_index=True)[1])[:k]]
-        if lesson.values.shape[1] > k:
-            genes = np.append(genes, self._survey.references(genes))
         return replace(lesson, values=self._read(genes))
 
 
