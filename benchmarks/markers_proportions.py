@@ -9,6 +9,7 @@ import warnings
 import anndata as ad
 import numpy as np
 import pandas as pd
+import scanpy as sc
 from harness import table
 from markers_cases import COHORTS, cohort_references, held_out_references, measured
 from markers_priors import cells
@@ -30,10 +31,11 @@ def signature(adata, reference):
     """The linear values and the profiles of the markers that `ours` has just chosen."""
     genes = adata.uns["proportions"]["genes"]["gene"]
     if isinstance(reference, ad.AnnData):
-        reference = (
-            reference[:, genes].to_df().groupby(reference.obs["cell_type"].astype(str)).mean().T
-        )
-    return adata[:, genes].to_df().astype(float), reference.loc[genes].astype(float)
+        means = sc.get.aggregate(reference, "cell_type", "mean")
+        reference = means.to_df("mean").T
+    reference = reference.rename(index=str.upper)
+    profiles = reference[~reference.index.duplicated()].loc[genes.str.upper()]
+    return adata[:, genes].to_df().astype(float), profiles
 
 
 def least_squares(profiles, sample):

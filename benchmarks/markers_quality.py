@@ -86,7 +86,7 @@ def compared(cases, methods):
         rows.append(
             {"method": method}
             | {name: f"{value:+.3f}" for name, value in means.items()}
-            | {f"lose > 0.1, of {len(results)}": int((results["gain"] < -0.1).sum())}
+            | {"lose over 0.1": f"{(results['gain'] < -0.1).sum()} of {len(results)}"}
         )
     table(cases, rows)
 
@@ -106,11 +106,14 @@ def variants(cases):
     }.items():
         with change:
             yield method, gains(cases)
-    yield "published program, 0.45", gains(cases, partial(ours, penalty=0.45))
-    for penalty, candidates in ((0.45, None), (0.2, []), (0.1, [])):
-        score = partial(program_on_capped, penalty=penalty, candidates=candidates)
-        scope = "all genes" if candidates is None else "priors only"
-        yield f"program on capped matrix, {penalty}, {scope}", gains(cases, score)
+    # On 20 samples a search of all genes runs into chance correlations, and takes many minutes.
+    largest = [case for case in cases if case.adata.n_obs > 100]
+    for method, score in (("program", ours), ("program on the capped matrix", program_on_capped)):
+        yield (
+            f"{method}, 0.2, priors only",
+            gains(cases, partial(score, penalty=0.2, candidates=[])),
+        )
+        yield f"{method}, 0.45, all genes", gains(largest, partial(score, penalty=0.45))
 
 
 def by_trust(results):
