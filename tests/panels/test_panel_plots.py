@@ -52,8 +52,9 @@ def test_panel_plot_shows_the_table_in_scanpy_colours(results, reloaded):
 def test_stability_plots_show_the_tables(results, reloaded):
     saved, ours = reloaded(results), gs.get.stability_df(results).tail(2)
     for ax, measure in zip(gs.pl.stability(saved, show=False), ["kuncheva", "bcr"], strict=True):
-        line = ax.get_legend_handles_labels()[0][-1]
-        assert np.array_equal(line.get_xydata(), ours[["n_genes", measure]])
+        line = [line for line in ax.lines if line.get_linewidth() == 2][-1]
+        assert np.array_equal(line.get_ydata(), ours[measure])
+        np.testing.assert_allclose(line.get_xdata(), ours["n_genes"], rtol=0.1)  # and offset
     ax.figure.canvas.draw()
 
     ax = gs.pl.stability(saved, kind="distribution", show=False)

@@ -16,7 +16,7 @@ from genesieve._core import parallel
 from genesieve._core.design import grouped
 from genesieve._core.matrix import adjust, scan
 from genesieve._core.screening import spaced
-from genesieve._core.types import Floats
+from genesieve._core.types import Floats, Ints
 from genesieve._docs import shared_arguments
 from genesieve.pl._common import finish, group_colours, literal, palette, panels
 
@@ -119,7 +119,7 @@ def _draw_values(
         legend = {literal(name): colour for name, colour in colours.items() if by_batch}
     draw = _by_class if design.labels else _against_outcome
     for ax, gene, own in zip(axes, table["gene"], values.T, strict=True):
-        draw(ax, own, design, by_batch, list(colours.values()))
+        draw(ax, own, design, design.batches if by_batch else None, list(colours.values()))
         ax.set_title(literal(gene))
         ax.spines[["top", "right"]].set_visible(False)
     for ax in axes[::across]:
@@ -155,11 +155,11 @@ def _stored_design(adata: AnnData, record: Mapping[str, Any]) -> NamedDesign:
 
 
 def _by_class(
-    ax: Axes, values: Floats, design: NamedDesign, by_batch: bool, colours: list[Any]
+    ax: Axes, values: Floats, design: NamedDesign, batches: Ints | None, colours: list[Any]
 ) -> None:
     """Draw a column of dots for each class, within each batch, and a line at its median."""
     stride = design.n_classes + 1
-    places = design.classes + (design.batches * stride if by_batch else 0)  # type: ignore[operator]
+    places = design.classes + (0 if batches is None else batches * stride)
     columns, rng = grouped(places), np.random.default_rng(0)
     for rows in columns:
         place, colour = places[rows[0]], colours[design.classes[rows[0]]]
@@ -167,20 +167,21 @@ def _by_class(
         across = place + rng.uniform(-0.3, 0.3, len(shown))
         ax.scatter(across, shown, s=9, color=colour, alpha=0.7, lw=0)
         ax.hlines(np.median(values[rows]), place - 0.45, place + 0.45, color="black", lw=1.3)
-    names = design.batch_names if by_batch else design.names
-    ticks = np.arange(len(names)) * stride + stride / 2 - 1 if by_batch else np.arange(len(names))
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    names, ticks = design.names, np.arange(design.n_classes, dtype=float)
+    if batches is not None:
+        names, ticks = design.batch_names, np.arange(design.n_batches) * stride + ticks.mean()
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     crowded = len(names) * max(map(len, names)) > 24
     ax.set_xticks(ticks, [literal(name) for name in names], size=8, **(slanted if crowded else {}))
 
 
 def _against_outcome(
-    ax: Axes, values: Floats, design: NamedDesign, by_batch: bool, colours: list[Any]
+    ax: Axes, values: Floats, design: NamedDesign, batches: Ints | None, colours: list[Any]
 ) -> None:
     """Draw the values against the number or the time. Censored samples are hollow."""
     assert design.values is not None
     rows = spaced(len(design), _MOST_DOTS)
-    edges = [colours[design.batches[i] if by_batch else 0] for i in rows]  # type: ignore[index]
+    edges = [colours[0 if batches is None else batches[i]] for i in rows]
     filled = np.ones(len(design), dtype=bool) if design.events is None else design.events
     faces = [edge if filled[i] else (0, 0, 0, 0) for i, edge in zip(rows, edges, strict=True)]
     ax.scatter(design.values[rows], values[rows], s=11, c=faces, edgecolors=edges, lw=0.5)

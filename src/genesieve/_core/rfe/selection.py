@@ -180,7 +180,7 @@ class _Members:
         merit = self._merit(rows, paired, ranks, draw.held_out) if len(draw.held_out) else np.nan
         return ranks, merit, violation <= (0.01 if elimination.exact else 0.25)  # or nearly
 
-    def _elimination(self, drawn: Floats) -> Elimination:
+    def _elimination(self, drawn: Floats | Ints) -> Elimination:
         """Set up the elimination for a draw with `drawn` samples of each class.
 
         The automatic C makes the loss of an SVM's n samples weigh sqrt(n) / 4 against a margin as

@@ -152,16 +152,16 @@ def add_squared_weights(
     `samples` are positions in `drawn`, which are columns of `genes`.
     """
     if starts.size <= 4:  # a product with every sample is then cheaper than gathering those drawn
-        spread_out = np.empty(genes.shape[1])
+        by_sample = np.empty(genes.shape[1])
         for k in range(starts.size - 1):
-            for i in range(spread_out.size):
-                spread_out[i] = 0.0
+            for i in range(by_sample.size):
+                by_sample[i] = 0.0
             for t in range(starts[k], starts[k + 1]):
-                spread_out[drawn[samples[t]]] = dual[t]
+                by_sample[drawn[samples[t]]] = dual[t]
             for j in range(which.size):
                 gene, weight = np.uint64(which[j]), 0.0
-                for i in range(spread_out.size):
-                    weight += genes[gene, i] * spread_out[i]
+                for i in range(by_sample.size):
+                    weight += genes[gene, i] * by_sample[i]
                 out[j] += factors[k] * weight * weight
         return
     tile, w = np.empty((drawn.size + 3, _TILE_GENES + 8)), np.empty(_TILE_GENES)
@@ -172,10 +172,10 @@ def add_squared_weights(
             for j in range(m):
                 w[j] = 0.0
             for t in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
-                a, i = dual[t], np.uint64(samples[t])
+                a, row = dual[t], np.uint64(samples[t])
                 if a != 0:
                     for j in range(m):
-                        w[j] += a * tile[i, j]
+                        w[j] += a * tile[row, j]
             factor = factors[k]
             for j in range(m):
                 total[j] += factor * w[j] * w[j]

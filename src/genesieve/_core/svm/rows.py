@@ -26,7 +26,7 @@ Unsigned indices need no test for negatives.
 """
 
 _MAX_SWEEPS = 1000
-_SPARSE_BELOW = 0.1  # of the values are not zero; vector instructions make full rows the quicker
+_SPARSE_BELOW = 0.3  # of the values are not zero; above, vector instructions favour full rows
 
 
 @dataclass(eq=False)
@@ -84,8 +84,8 @@ class RowSamples:
         """
         total, progress = np.zeros(len(self.mean)), np.zeros(3)
         data = (self.rows, self.mean, self.along, self.norms)
-        problem = (paired.samples, paired.limits, paired.starts, C, tol, factors, WORK_PER_CALL)
-        while not _descend(*data, *problem, dual, intercepts, total, progress):
+        fixed = (*data, paired.samples, paired.limits, paired.starts, C, tol, factors)
+        while not _descend(*fixed, WORK_PER_CALL, dual, intercepts, total, progress):
             parallel.checkpoint()
         return total, progress[2]
 
@@ -128,8 +128,8 @@ def _descend(
     length, per_visit, work = 0.0, 20.0, 0.0
     for j in range(mean.size):
         length += mean[j] * mean[j]
-    for i in range(along.size):
-        per_visit += (stops[i] - starts[i]) / along.size
+    for row in range(along.size):
+        per_visit += (stops[row] - starts[row]) / along.size
 
     for k in range(int(progress[0]), bounds.size - 1):
         n = bounds[k + 1] - bounds[k]
