@@ -191,9 +191,10 @@ def speed():
         rows.append({"call": "compare_modules", "samples": n, "s": ours, "times": rival / ours})
 
         gs.tl.abundance(adata, sets)
-        adata.obs = pd.DataFrame(rng.normal(size=(n, 20)), adata.obs_names).add_prefix("t")
-        ours = cpu(lambda a=adata: gs.tl.associate(a, list(a.obs)))
-        scores, columns = gs.get.abundance_df(adata).to_numpy().T, adata.obs.to_numpy().T
+        scores, columns = gs.get.abundance_df(adata).to_numpy().T, rng.normal(size=(20, n))
+        names = [f"t{k}" for k in range(20)]
+        adata.obs = adata.obs.assign(**dict(zip(names, columns, strict=True)))
+        ours = cpu(lambda a=adata, names=names: gs.tl.associate(a, names))
 
         def regress(scores=scores, columns=columns):
             [sm.OLS(y, x).fit().pvalues for x in map(sm.add_constant, columns) for y in scores]

@@ -1,6 +1,6 @@
 """Traits: columns of `obs` that scores and modules are tested against."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -58,21 +58,22 @@ def read_trait(adata: AnnData, trait: str, rows: Bools, study: Mapping[str, Any]
 
 
 def refuse_hidden_groups(
-    adata: AnnData, design: NamedDesign, matrix: Matrix, names: Names, studied: Collection[str] = ()
+    adata: AnnData, studies: Iterable[tuple[NamedDesign, Matrix]], names: Names
 ) -> None:
-    """Stop at undeclared donors, and at groups such as batches that would explain the result.
+    """Stop at undeclared donors, and at groups such as batches that would explain a result.
 
-    Measurements and the other `studied` columns are no cause to stop. In a table of traits, most
-    go with one another.
+    Each study is a trait's design, and the values on its rows. Measurements and the other traits
+    are no cause to stop: in a table of traits, most go with one another.
     """
-    refuse_undeclared(adata, design, matrix, names, confounders=False)
-    measured = [
-        name
-        for name, column in adata.obs.items()
-        if column.dtype.kind in "iuf" and column.nunique() > _FEW_LEVELS
-    ]
-    settled = replace(design, params=design.params | {"sample_key": False})
-    refuse_undeclared(adata, settled, matrix, names, ignore=[*studied, *measured])
+    numbers = adata.obs.select_dtypes("number")
+    measured = list(numbers.columns[numbers.nunique() > _FEW_LEVELS])
+    decimal = list(numbers.columns[(numbers.astype(float).fillna(0) % 1 > 0).any()])
+    studies = list(studies)
+    ignored = {*measured, *(design.params["groupby"] for design, _ in studies)}
+    for design, matrix in studies:
+        refuse_undeclared(adata, design, matrix, names, confounders=False, ignore=decimal)
+        settled = replace(design, params=design.params | {"sample_key": False})
+        refuse_undeclared(adata, settled, matrix, names, ignore=ignored)
 
 
 def not_outlying(adata: AnnData, result: Mapping[str, Any]) -> Bools:

@@ -74,14 +74,12 @@ def associate(
     values = np.where(scored, values, 0)
     designs = [read_trait(adata, trait, rows, study) for trait in traits]
 
-    parts = []
+    matrix, parts = Matrix.of(values).select(columns=np.ptp(values[rows], axis=0) > 0), []
     with parallel.session(1):
+        if matrix.shape[1]:
+            refuse_hidden_groups(adata, ((d, matrix.select(d.rows)) for d in designs), names)
         for design in designs:
-            own = values[design.rows]
-            if (varies := np.ptp(own, axis=0) > 0).any():
-                matrix = Matrix.of(own).select(columns=varies)
-                refuse_hidden_groups(adata, design, matrix, names, traits)
-            parts += _tabulated(names, design, association.associate(own, design))
+            parts += _tabulated(names, design, association.associate(values[design.rows], design))
     _warn_of_removed(traits, stored["params"], key)
     table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
     table["p_adjusted"] = adjusted(table["p_value"].to_numpy())

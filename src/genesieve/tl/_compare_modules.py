@@ -224,7 +224,7 @@ def _checked(
     )
     design = replace(data.design, params=design.params)
     _check_sizes(design, np.ones(len(design), dtype=bool))
-    refuse_hidden_groups(adata, design, data.matrix, data.all_names)
+    refuse_hidden_groups(adata, [(design, data.matrix)], data.all_names)
     return design, data.per_gene(data.moments.varies, False)
 
 
