@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg.blas import ssyrk
 
 from genesieve._core import memory
 from genesieve._core.design import Design, grouped, recoded
@@ -161,8 +160,8 @@ def _correlation(cells: NDArray[np.float32], classes: Ints, floor: Floats) -> ND
     """Pool the types, each with the root of its size as weight. Overwrites `cells`."""
     weights = np.bincount(classes)[classes] ** -0.5
     cells *= np.sqrt(weights / weights.sum()).astype(np.float32)[:, None]
-    upper = ssyrk(1.0, cells.T)
-    scale = ((np.diagonal(upper) + floor) ** -0.5).astype(np.float32)
-    correlation = np.ascontiguousarray((upper + upper.T) * scale * scale[:, None])
+    correlation = cells.T @ cells
+    scale = ((np.diagonal(correlation) + floor) ** -0.5).astype(np.float32)
+    correlation *= np.outer(scale, scale)
     np.fill_diagonal(correlation, 1)
     return correlation
