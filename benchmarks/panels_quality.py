@@ -137,10 +137,10 @@ def assess(adata, select, n_splits):
 
 
 def compare(title, sets, selectors, n_splits):
-    """Print Kuncheva / BCR for each set and selector. Large sets get at most 40 splits."""
+    """Print Kuncheva / BCR for each set and selector. Large sets get at most 10 splits."""
     results = {}
     for name, adata in sets:
-        count = n_splits if adata.n_obs < 500 else min(n_splits, 40)
+        count = n_splits if adata.n_obs < 500 else min(n_splits, 10)
         results[name] = np.array([assess(adata, select, count) for select in selectors.values()])
     results["**mean**"] = mean = np.mean(list(results.values()), axis=0)
     rows = [
@@ -168,7 +168,7 @@ def logged(names, most_variable=None):
 
 
 def two_classes():
-    compare("Two classes, logs", logged([*ARRAYS, "sc_kang_ifnb"], 6000), RIVALS, 100)
+    compare("Two classes, logs", logged([*ARRAYS, "sc_kang_ifnb"], 6000), RIVALS, 60)
 
 
 def linear():
@@ -201,7 +201,7 @@ def class_pairs():
 def many_classes():
     selectors = MAIN_RIVALS | ({"COSG": cosg} if find_spec("cosg") else {})
     names = [*CELLS, "sc_brain_darmanis", "bulk_tcga_gbm", "srbct_khan"]
-    compare("Many classes", logged(names), selectors, 20)
+    compare("Many classes", logged(names), selectors, 40)
 
 
 def peers():

@@ -124,6 +124,7 @@ def _descend(
     # stiffness * total^2 / 2, and the multiplier, which is the intercept, moves after each sweep.
     # Samples that press hard on a bound sit out until the others have settled, or for a while.
     values, genes, starts, stops = rows
+    full = genes.size < values.size
     v, active = np.empty(mean.size), np.empty(along.size, np.uint64)
     length, per_visit, work = 0.0, 20.0, 0.0
     for j in range(mean.size):
@@ -144,7 +145,10 @@ def _descend(
             if dual[t] != 0:
                 total += dual[t]
                 overlap += dual[t] * along[i]
-                _add_row(values, genes, starts[i], stops[i], dual[t], v)
+                if full:
+                    _add_full(values, starts[i], dual[t], v)
+                else:
+                    _add_sparse(values, genes, starts[i], stops[i], dual[t], v)
         stiffness = 0.1 * spread / n + 1 / capacity
 
         n_active, violation, visits, recall, state = n, np.inf, int(progress[1]), 0, 1
@@ -164,7 +168,11 @@ def _descend(
                 i, limit = np.uint64(samples[t]), C * limits[t]
                 label, low, high = (1.0, 0.0, limit) if limit > 0 else (-1.0, limit, 0.0)
                 fitted = intercepts[k] + total * (stiffness + length - along[i]) - overlap
-                residual = label - fitted - _dot_row(values, genes, starts[i], stops[i], v)
+                if full:
+                    fitted += _dot_full(values, starts[i], v)
+                else:
+                    fitted += _dot_sparse(values, genes, starts[i], stops[i], v)
+                residual = label - fitted
                 if dual[t] < high if residual > 0 else dual[t] > low:
                     violation = abs(residual) if abs(residual) > violation else violation
                     new = dual[t] + residual / (norms[i] + stiffness)
@@ -172,7 +180,10 @@ def _descend(
                     step, dual[t] = new - dual[t], new
                     total += step
                     overlap += step * along[i]
-                    _add_row(values, genes, starts[i], stops[i], step, v)
+                    if full:
+                        _add_full(values, starts[i], step, v)
+                    else:
+                        _add_sparse(values, genes, starts[i], stops[i], step, v)
                 elif abs(residual) > pressure:
                     continue
                 active[place], active[kept] = active[kept], t
@@ -196,40 +207,52 @@ def _descend(
     return True
 
 
+# Sparse and full rows have kernels of their own, each small enough for the compiler to inline.
 @kernel(reorder_sums=True)
-def _dot_row(values: Floats, genes: NDArray[Any], start: int, stop: int, v: Floats) -> float:
+def _dot_sparse(values: Floats, genes: NDArray[Any], start: int, stop: int, v: Floats) -> float:
     total = 0.0
-    if genes.size:
-        for at in range(start, stop):
-            total += values[at] * v[genes[at]]
-    else:
-        for j in range(stop - start):
-            total += values[start + j] * v[j]
+    for at in range(start, stop):
+        total += values[at] * v[genes[at]]
     return total
 
 
 @kernel(reorder_sums=True)
-def _add_row(
+def _dot_full(values: Floats, start: int, v: Floats) -> float:
+    total = 0.0
+    for j in range(np.uint64(v.size)):
+        total += values[start + j] * v[j]
+    return total
+
+
+@kernel(reorder_sums=True)
+def _add_sparse(
     values: Floats, genes: NDArray[Any], start: int, stop: int, factor: float, out: Floats
 ) -> None:
-    if genes.size:
-        for at in range(start, stop):
-            out[genes[at]] += factor * values[at]
-    else:
-        for j in range(stop - start):
-            out[j] += factor * values[start + j]
+    for at in range(start, stop):
+        out[genes[at]] += factor * values[at]
+
+
+@kernel(reorder_sums=True)
+def _add_full(values: Floats, start: int, factor: float, out: Floats) -> None:
+    for j in range(np.uint64(out.size)):
+        out[j] += factor * values[start + j]
 
 
 @kernel(reorder_sums=True)
 def _average(rows: _Rows, mean: Floats) -> None:
     values, genes, starts, stops = rows
+    full = genes.size < values.size
     for i in range(starts.size):
-        _add_row(values, genes, starts[i], stops[i], 1 / starts.size, mean)
+        if full:
+            _add_full(values, starts[i], 1 / starts.size, mean)
+        else:
+            _add_sparse(values, genes, starts[i], stops[i], 1 / starts.size, mean)
 
 
 @kernel(reorder_sums=True)
 def _measure(rows: _Rows, mean: Floats, along: Floats, norms: Floats) -> None:
     values, genes, starts, stops = rows
+    full = genes.size < values.size
     length = 0.0
     for j in range(mean.size):
         length += mean[j] * mean[j]
@@ -237,7 +260,10 @@ def _measure(rows: _Rows, mean: Floats, along: Floats, norms: Floats) -> None:
         square = 0.0
         for at in range(starts[i], stops[i]):
             square += values[at] * values[at]
-        along[i] = _dot_row(values, genes, starts[i], stops[i], mean)
+        if full:
+            along[i] = _dot_full(values, starts[i], mean)
+        else:
+            along[i] = _dot_sparse(values, genes, starts[i], stops[i], mean)
         norms[i] = abs(square - 2 * along[i] + length)
 
 
@@ -245,6 +271,7 @@ def _measure(rows: _Rows, mean: Floats, along: Floats, norms: Floats) -> None:
 def _keep_genes(rows: _Rows, mean: Floats, columns: Ints) -> None:
     # The last genes move into the holes, so that most values of a full row stay where they are.
     values, genes, starts, stops = rows
+    full = genes.size < values.size
     renamed = np.full(mean.size, -1)
     for column in columns:
         renamed[column] = column
@@ -258,7 +285,7 @@ def _keep_genes(rows: _Rows, mean: Floats, columns: Ints) -> None:
             columns[j], hole, n_moves = hole, hole + 1, n_moves + 1
     for i in range(starts.size):
         start = stop = starts[i]
-        if genes.size:
+        if not full:
             for at in range(start, stops[i]):
                 gene = renamed[genes[at]]
                 values[stop], genes[stop] = values[at], gene
