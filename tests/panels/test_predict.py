@@ -337,3 +337,46 @@ def test_cohorts_of_another_lab_are_classified(real_data):
         warnings.filterwarnings("ignore", "Outlying")
         trained = gs.tl.ensemble_rfe(adata[~held_out], "label", batch_key="cohort", copy=True)
     assert accuracy(adata[held_out], trained) > 0.8
+
+
+def programmes(seed, n=80):
+    """Two hidden factors, each behind 15 genes."""
+    rng = np.random.default_rng(seed)
+    adata, factors = tissue(n, 0, seed, levels=LEVELS[:90]), rng.normal(size=(n, 2))
+    adata.X[:, :30] += np.repeat(factors, 15, axis=1)
+    adata.obs = pd.DataFrame({"first": factors[:, 0]}, adata.obs_names)
+    return adata
+
+
+@pytest.mark.parametrize("key", ["gene_modules", "abundance", "markerpen"])
+def test_modules_and_markers_score_a_second_cohort_on_the_first_scale(key, tmp_path, reloaded):
+    first, path = programmes(0), tmp_path / "model.json"
+    if key == "gene_modules":
+        gs.tl.sparse_pca(first)
+        gs.tl.gene_modules(first)
+    else:
+        gs.tl.markerpen(first, {"NK/T": first.var_names[:8], "B": first.var_names[15:23]})
+        gs.tl.abundance(first)
+    table = gs.get.module_scores_df if key == "gene_modules" else gs.get.abundance_df
+    gs.write_model(first, path, key=key)
+
+    def scored(new, **options):
+        new = ad.AnnData(new.X, new.obs[["first"]], new.var[[]])
+        gs.tl.predict(new, path, **options)
+        return new
+
+    np.testing.assert_allclose(table(scored(first[[3], ::-1])), table(first).iloc[[3]], atol=1e-9)
+    new = programmes(1)
+    high = reloaded(scored(new[new.obs["first"] > 0]))
+    assert table(high).mean().max() > 0.4  # scored on their own, they would average 0
+    gs.tl.associate(high, "first")
+    assert gs.get.associations_df(high)["correlation"].abs().max() > 0.9
+    with pytest.warns(UserWarning, match="genes are missing"):
+        fewer = table(scored(new[:, 5:]))
+    np.testing.assert_allclose(fewer.std(), table(scored(new)).std(), rtol=0.1)
+    new.X = new.X + 5
+    with pytest.raises(ValueError, match=r"another scale.*rescale=True"):
+        scored(new)
+    np.testing.assert_allclose(table(scored(new, rescale=True)).mean(), 0, atol=1e-9)
+    with pytest.raises(ValueError, match="a result of their own"):
+        gs.tl.predict(first, path)

@@ -103,6 +103,9 @@ class NamedModel:
         if len(_texts(stored["var_names"])) != len(genes) or len(set(labels)) < len(labels):
             raise ValueError("its names do not fit its numbers")
         kept = {name: value for name, value in record.items() if name not in _BOOKKEEPING}
+        if isinstance(model, ScoreModel):  # it is stored again with the new samples' scores
+            names = {"genes": genes, "var_names": _texts(stored["var_names"]), "names": labels}
+            kept["model"] = {**stored, **names, **vars(model)}
         return cls(key, kept, model, genes, labels)
 
     @property

@@ -1,6 +1,7 @@
 """Apply a model to the values of an AnnData, and lay out what it says."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -171,7 +172,11 @@ class Predictor:
         return self.slots.write(
             obs=dict(zip(self.slots.obs, scores.T, strict=False)),
             obsm=dict.fromkeys(self.slots.obsm, scores),
-            uns={**named.record, "scored_by": named.key, "missing": named.genes[~self.measured]},
+            uns={
+                **deepcopy(dict(named.record)),
+                "scored_by": named.key,
+                "missing": named.genes[~self.measured],
+            },
             params={**named.params, **design, **self._params},
         )
 
@@ -233,7 +238,8 @@ class Predictor:
                 f"{empty.sum():,} of {len(empty):,} samples are empty, or nearly so, and get no "
                 f"result: {listing(self.slots.adata.obs_names[empty])}.",
                 "Where only the panel is measured, a cell with none of its genes is empty."
-                if self._every_gene.shape[1] <= len(self.measured) else "",
+                if self._every_gene.shape[1] <= len(self.measured)
+                else "",
             )
 
 

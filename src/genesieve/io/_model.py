@@ -1,5 +1,6 @@
 """A model as a JSON file of its own."""
 
+import codecs
 import json
 import os
 import tempfile
@@ -87,51 +88,39 @@ def find_model(
 
 def _read_file(path: Path) -> NamedModel:
     name, writer = repr(str(path)), either("gs.write_model", "genesieve select")
-    try:
-        content = json.loads(path.read_bytes(), object_hook=_restored)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        if not _is_model(path):
-            content = None
-        else:
-            raise InputError(
-                f"{name} is damaged: {error}.", f"Copy it again, or write it anew with {writer}."
-            ) from None
-    if not isinstance(content, dict) or content.get("kind") != _KIND:
+    if not _is_model(path):
         raise InputError(
             f"{name} is not a model file.",
             f"Pass the JSON file that {writer} writes.",
             in_python("Or, if it holds the training data, read it first: anndata.read_h5ad(path)."),
         )
     try:
+        content = json.loads(path.read_bytes())
         if content["format"] <= _FORMAT:
-            tables = {
-                name: np.array(v, dtype=object if v and isinstance(v[0], str) else None)
-                if isinstance(v, list)
-                else v
-                for name, v in content.get("tables", {}).items()
-            }
-            record = {
-                **tables,
+            record = {name: _restored(each) for name, each in content.get("tables", {}).items()}
+            record |= {
                 "tool": str(content["tool"]),
                 "params": dict(content["params"]),
                 "model": content["model"],
             }
             return NamedModel.of(str(content["key"]), record)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"{name} is damaged: {problem}.", f"Copy it again, or write it anew with {writer}."
         ) from None
     raise InputError(
-        f"{name} has format {content['format']}, but this version of genesieve reads "
-        f"formats up to {_FORMAT}.",
+        f"{name} has format {content['format']}, but this version of genesieve reads formats up "
+        f"to {_FORMAT}.",
         "Upgrade genesieve.",
     )
 
 
 def _is_model(path: Path) -> bool:
+    """Look for the mark near the start, without reading what may be a large file."""
     with path.open("rb") as file:
-        return _KIND.encode() in file.read(200)
+        start = file.read(2**16)
+    return start.lstrip(codecs.BOM_UTF8).lstrip()[:1] == b"{" and _KIND.encode() in start
 
 
 def _plain(value: Any) -> Any:
@@ -148,8 +137,15 @@ def _plain(value: Any) -> Any:
     )
 
 
-def _restored(fields: dict[str, Any]) -> Any:
-    return pd.DataFrame(fields["columns"]) if list(fields) == ["columns"] else fields
+def _restored(value: Any) -> Any:
+    """Undo `_plain` for a table or an array, in types that an AnnData can save."""
+    if isinstance(value, dict):
+        return pd.DataFrame({name: _restored(column) for name, column in value["columns"].items()})
+    if not isinstance(value, list):
+        return value
+    if any(isinstance(each, str) for each in value):
+        return np.array([each or "" for each in value], dtype=object)
+    return np.array(value, dtype=float if None in value else None)
 
 
 def _as_json(value: Any, indent: str = "") -> str:

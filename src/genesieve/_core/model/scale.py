@@ -147,10 +147,11 @@ def other_scale(rule: ValueRule, values: Floats, measured: Bools) -> str:
     )
     if np.quantile(astray, 0.85) > 2 + 2 / np.sqrt(n):
         return "in many samples the genes are all higher, or all lower, than in any training class"
-    squares = (z**2).sum(axis=1)[:, None] - 2 * z @ means.T + (means**2).sum(axis=1)
-    allowed = rule.variances.max() * 2 * (1 + 4 / np.sqrt(k * n)) + 0.05
-    if np.quantile(squares.min(axis=1), 0.75) / k > allowed:
-        return "many samples are far from every training class"
+    # Medians, as a few genes of a linear scale are often far out. Normal noise gives 0.67.
+    nearest = ((means**2).sum(axis=1) - 2 * z @ means.T).argmin(axis=1)
+    distance = np.median(np.abs(z - means[nearest])) / np.sqrt(rule.variances.max() + 0.01)
+    if distance > 1.2 + 4 / np.sqrt(k * n):
+        return "most values are far from those of every training class"
     if n >= _FEW and z.var(axis=0).mean() < rule.variances.min() / 16:
         return "the genes vary far less than in any training class"
     levels = np.abs(rule.centre[own] + rule.spread[own] * means).max(axis=1)

@@ -150,7 +150,9 @@ class Trainer:
                 own[:, ~rows] = regression.averaging
             effects = effect_sizes(self._matrix, averaging, self._survey.spread)
             flattered, *fair = (self._rival(lesson, own) for own in effects)
-            honesty = min(factor("rescaled", fair) / factor("rescaled", [flattered] * len(folds)), 1)
+            honesty = min(
+                factor("rescaled", fair) / factor("rescaled", [flattered] * len(folds)), 1
+            )
         # Without batches, the two rules on values are one.
         twins = {"rescaled": "as_given"} if design.batches is None else {}
         fitted = {
