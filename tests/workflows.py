@@ -84,6 +84,7 @@ def _programmes(adata, n_jobs=None, **shared):
     gs.tl.gene_modules(adata, n_jobs=n_jobs)
     gs.tl.enrich_modules(adata, {"NK/T": MARKERS["NK/T"], "γδ T": MARKERS["γδ T"]})
     gs.tl.associate(adata, "label")
+    gs.tl.module_preservation(adata, adata, n_permutations=19, n_jobs=n_jobs)
 
 
 FIRST_RELEASE = {
@@ -117,7 +118,9 @@ WORKFLOWS = FIRST_RELEASE | {
         _validation, ("panel_df", "predictions_df", "validation_df"), ("validation",)
     ),
     "programmes": Workflow(
-        _programmes, ("modules_df", "enrichment_df", "associations_df"), ("associations",)
+        _programmes,
+        ("modules_df", "enrichment_df", "associations_df", "preservation_df"),
+        ("associations", "preservation"),
     ),
 }
 

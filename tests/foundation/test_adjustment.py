@@ -6,7 +6,7 @@ from scipy import sparse
 
 from genesieve._core import parallel
 from genesieve._core.design import Design
-from genesieve._core.matrix import Matrix, adjust, adjust_like, blocks, cross, moments, scan
+from genesieve._core.matrix import Matrix, adjust, adjust_like, blocks, cross, moments, project, scan
 from genesieve._core.matrix.streamed_gram import StreamedGram
 
 
@@ -53,6 +53,9 @@ def test_only_the_nuisance_is_removed(outcome, storage):
     np.testing.assert_allclose(found.means, oracle.means, atol=1e-9)
     np.testing.assert_allclose(found.squares, oracle.squares, atol=1e-8)
     np.testing.assert_allclose(cross(adjusted, x[:, :2]), x[:, :2].T @ expected, atol=1e-7)
+    weights = x[:3].T / 10
+    scores = project(adjusted, found.mean, weights)
+    np.testing.assert_allclose(scores, (expected - found.mean) @ weights, atol=1e-9)
 
     rows, genes = np.arange(10, 90), np.arange(5, 20)
     part, r = adjusted.select(rows, genes), np.corrcoef(expected[10:90, 5:20].T)

@@ -134,7 +134,7 @@ def refuse_undeclared(
         return
     rows = _pilot_rows(design)
     pilot = Pilot(matrix.select(rows), design.select(rows))
-    columns = [c for c in _candidates(adata, design, rows, pilot.design) if c.name not in ignore]
+    columns = list(_candidates(adata, design, rows, pilot.design, ignore))
     # Tumours have subtypes too.
     of_cells = _made_from_values(adata, re.sub("(?i)(?<=sub).?type", "", params["groupby"]))
     for column in columns:
@@ -164,12 +164,12 @@ def _made_from_values(adata: AnnData, name: str) -> bool:
 
 
 def _candidates(
-    adata: AnnData, design: NamedDesign, rows: Ints, pilot: Design
+    adata: AnnData, design: NamedDesign, rows: Ints, pilot: Design, ignore: Collection[str]
 ) -> Iterator[_Column]:
     """Yield the columns that vary, and are neither declared nor made from the values."""
     params = design.params
     taken = {params.get(name) for name in ("groupby", "event", "sample_key", "batch_key")}
-    taken |= set(params["covariates"] or ())
+    taken |= {*(params["covariates"] or ()), *ignore}
     for record in adata.uns.values():  # our own predictions and scores
         if isinstance(record, Mapping) and "tool" in record:
             taken |= {str(slot).removeprefix("obs:") for slot in record.get("slots", ())}

@@ -32,12 +32,19 @@ def _cross_block(columns: Floats, block: Block, rows: slice) -> Floats:
 def project(matrix: Matrix, centre: Floats, weights: Floats) -> Floats:
     """Compute ``(X - centre) @ weights`` in one pass over the genes that have any weight."""
     used = np.flatnonzero(weights.any(axis=1))
-    centre, weights = centre[used], weights[used]
+    matrix, centre, weights = matrix.select(columns=used), centre[used], weights[used]
+    # Centring afterwards keeps sparse rows sparse, and loses few digits if the centre is modest.
+    modest = (np.abs(centre) @ np.abs(weights)).max(initial=0) < 1e3
 
     def score(block: Block, _: slice) -> Floats:
+        if modest and sparse.issparse(block):
+            return block @ weights - centre @ weights
         return np.vstack([(piece - centre) @ weights for piece in dense_pieces(block)])
 
-    return np.vstack(list(matrix.select(columns=used).map_blocks(score, "Scoring")))
+    scores = np.vstack(list(matrix.stored.map_blocks(score, "Scoring")))
+    if matrix.offset is not None:
+        scores -= matrix.offset.factors @ (matrix.offset.effects @ weights)
+    return scores
 
 
 def correlation(matrix: Matrix) -> Floats:
