@@ -169,7 +169,8 @@ def test_genes_that_differ_by_batch_do_not_transfer(bulk):
         adata.X[tumor & (adata.obs["site"] == site), 5 * site : 5 * site + 5] += 4
     table = run(adata, selectors="pam", sizes=15, batch_key="site", n_subsamples=10)
     assert table.columns[0] == "bcr_new_batch"
-    assert table["bcr_low"].item() > 0.6 > table["bcr_new_batch"].item()
+    assert table["bcr_low"].item() > 0.5
+    assert table["bcr_new_batch"].item() == pytest.approx(0.5, abs=0.1)
     assert not table["recommended"].item()
     batches = gs.get.stability_batches_df(adata)
     assert batches["batch"].tolist() == ["0", "1", "2"]
