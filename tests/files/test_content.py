@@ -58,7 +58,7 @@ def test_statistics_are_set_aside_and_recorded(read, kind, genes):
 
 
 def test_samples_with_the_names_of_statistics_are_kept(read):
-    table = logs(["Naive", "GC", "Total", "B", "SD", "Stat3 KO"]).T
+    table = logs(["Naive", "GC", "Total", "B", "SD", "Stat3 KO", "Pvalb"]).T
     adata = read(table)
     assert adata.obs_names.tolist() == table.columns.tolist()
     assert "set_aside" not in adata.uns
@@ -139,6 +139,12 @@ def test_a_score_among_counts_is_noticed_by_its_place(read):
     for table in (score.join(counts.sort_index(axis=1)), score.assign(arm="x").join(counts)):
         with pytest.raises(ValueError, match="'PANSS' may not be genes"):
             read(table, "columns")
+
+
+def test_the_only_gene_that_all_cells_have_is_kept(read):
+    table = (logs() > 11).astype(int)
+    table.iloc[:, 0] = [1, 2, 3, 1, 4, 2]
+    assert read(table, "columns").shape == table.shape
 
 
 def test_what_seurat_fetches_beside_the_genes_goes_to_obs(read, reloaded):

@@ -16,6 +16,7 @@ from genesieve.io import _vocabulary as words
 from genesieve.io._vocabulary import UNIT, key, matches
 
 _FEWEST_GENES = 30  # to tell whether two samples resemble each other
+_ODD = 0.3  # a `_distance` beyond that between samples of one study
 _NAME_FORMS = (
     r"\D*",
     r"[A-Z]+",
@@ -38,14 +39,14 @@ def spread(items: Any, n: int) -> Any:
     return items[:: -(-len(items) // n) or 1]
 
 
-def _differ(a: Floats, b: Floats) -> bool:
-    """Whether only one has whole numbers, or the Kolmogorov distance passes 0.3."""
+def _distance(a: Floats, b: Floats) -> float:
+    """Measure the Kolmogorov distance of two sets of values; 1 if only one has whole numbers."""
     a, b = (np.sort(x[np.isfinite(x)]) for x in (a, b))
     if not (a.any() and b.any()):
-        return False  # an empty library is still a sample
+        return 0  # an empty library is still a sample
     at = np.concatenate([spread(a, 50), spread(b, 50)])
     gaps = a.searchsorted(at, "right") / len(a) - b.searchsorted(at, "right") / len(b)
-    return bool(np.all(a == np.rint(a)) != np.all(b == np.rint(b)) or np.abs(gaps).max() > 0.3)
+    return max(np.abs(gaps).max(), float(np.all(a == np.rint(a)) != np.all(b == np.rint(b))))
 
 
 def _ranks(X: Floats) -> Floats:
@@ -84,19 +85,16 @@ def _resemblance(X: Floats, peers: Ints, asked: Ints) -> tuple[dict[Any, float],
 
 def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
     """Judge samples, which rank the genes alike and have values of one kind."""
-    sure, tested = (
-        matches(words.STATISTIC, names) & ~settled,
-        matches(".*p.?val.*|padj", names).any(),
-    )
+    sure, tested = matches(words.STATISTIC, names) & ~settled, matches(words.P_VALUE, names).any()
     named = matches(words.MEASURE, names) | (matches("[tBFz]|LR", names, False) & tested)
-    named &= ~matches(words.SAMPLE_NAMES, names)
+    named &= ~(known := matches(words.SAMPLE_NAMES, names))
     row_numbers = (np.diff(X) > 0).all(axis=1) & (X.shape[1] >= _FEWEST_GENES)
     named = sure | ((named | row_numbers) & ~settled)
     # Numbered names are kin if they have one form, as NKI_42 and VDX_3 do.
     forms = [re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", re.sub(r"\d+", "0", x))) for x in names]
     forms = np.where(matches(r".*(\d|[ACGT]{12}).*", names), forms, np.arange(len(names))).tolist()
     kin = np.array(list(map(Counter(forms).get, forms)))
-    trusted = ~named & (settled | (kin > min(np.sum(~named) / 2, 20)))
+    trusted = ~named & (settled | known | (kin > min(np.sum(~named) / 2, 20)))
     pools = (np.flatnonzero(pool) for pool in (trusted, ~named, ~sure) if pool.sum() > 1)
     peers, asked = spread(next(pools, np.arange(0)), 30), np.flatnonzero(~trusted)
     if X.shape[1] < _FEWEST_GENES or not (len(peers) and len(asked)):
@@ -110,19 +108,30 @@ def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
     aside, doubtful = matches(words.AVERAGE, names) & ~settled, np.zeros(len(names), bool)
     for i in (i for i in asked if named[i] or fitting_forms[forms[i]] <= (i in alike)):
         others = X[peers[peers != i]]
-        odd, apart = all(_differ(X[i], other) for other in others), i not in alike and X[i].any()
+        distance = min(_distance(X[i], other) for other in others)
+        odd, detected = distance > _ODD, np.count_nonzero(X[i]) >= _FEWEST_GENES
+        apart = i not in alike and (detected or (odd and np.mean(others != 0) > 0.5))
         # Where samples differ as much as cell types do in their markers, only odd values count.
         foreign = apart and (odd or (typical > 0.8 and kin[i] == 1))
-        summary = (named[i] or len(asked) < 20) and len(others) > 1 and _is_summary(X[i], others)
+        may_sum = detected and len(others) > 1 and (named[i] or len(asked) < 20)
+        summary = may_sum and _is_summary(X[i], others)
         # Negative values may be those of a real sample from a two-colour array.
         weak = typical <= 0.3 or r[i] < typical * (0.8 if named[i] else 0.25)
-        unrelated = odd and weak and not np.any(X[i] < 0)
+        unrelated = weak and distance > (_ODD if typical > 0.8 else 0.8) and not np.any(X[i] < 0)
         if named[i]:
-            aside[i] |= summary or unrelated or ((sure[i] or tested) and (odd or apart))
-            aside[i] |= (sure[i] and tested) or (foreign and row_numbers[i])
+            in_layout = (sure[i] or tested) and (odd or i not in alike or (sure[i] and tested))
+            aside[i] |= (summary and len(others) > 2) or unrelated or in_layout
+            aside[i] |= foreign and row_numbers[i]
         else:
-            aside[i] = unrelated and typical > 0.3 and kin[i] == 1
-        doubtful[i] = foreign or summary or (named[i] and kin[i] == 1 and r[i] < -0.3)
+            aside[i] = (
+                unrelated and kin[i] == 1 and (typical > 0.8 or (typical > 0.3 and sure.any()))
+            )
+        unproven = not detected or r[i] < -0.3 or re.search("(?i)mean|median|av(g|erage)", names[i])
+        doubtful[i] = (
+            foreign
+            or summary
+            or (named[i] and ((odd and weak) or (kin[i] == 1 and bool(unproven))))
+        )
     return Verdict(aside, doubtful, named)
 
 
@@ -147,7 +156,9 @@ def measures(X: Floats, names: list[str]) -> list[str]:
         samples, labels = (list(dict.fromkeys(part)) for part in zip(*pairs, strict=True))
         crossed = len(place) == len(samples) * len(labels) and len(samples) > 2 and len(labels) < 5
         for label in labels[1:] if crossed and X.shape[1] >= _FEWEST_GENES else ():
-            if all(_differ(X[place[s, labels[0]]], X[place[s, label]]) for s in samples[:10]):
+            if all(
+                _distance(X[place[s, labels[0]]], X[place[s, label]]) > _ODD for s in samples[:10]
+            ):
                 return [word for _, word in pairs]
     return units if all(units) else [""] * len(names)
 
@@ -162,8 +173,10 @@ def judge_genes(X: Floats, names: list[str], fences: Ints, across: bool) -> Verd
     low, high, filled = X.min(axis=1), X.max(axis=1), np.count_nonzero(X, axis=1)
     whole, tenths = ((np.abs(np.rint(x) - x) < 1e-9).all(axis=1) for x in (X, 10 * X))
     varied, top = (filled >= 4) & (low < high), high[edge : n - edge].max()
-    other_kind = _rare(whole & varied, edge) | _rare(~whole, edge, 0)
-    other_kind |= _rare(tenths & varied, edge, 0) & (filled >= 8)
+    other_kind = _rare(~whole, edge, 0)
+    for coarse, share, fewest in ((whole, 0.01, 4), (tenths, 0, 8)):
+        if np.sum(coarse & (filled > 0)) < np.sum(~coarse):
+            other_kind |= _rare(coarse & varied, edge, share) & (filled >= fewest)
     other_kind |= _rare(low < 0, edge, 0) & (low < -1) & across
     other_kind |= _rare(X.mean(axis=1) > 1.5 * top, edge, 0) & (top < 30) & ~whole  # among logs
     odd_values = other_kind | _rare(low < 0, edge) | _rare(high > 1.5 * top, edge)
@@ -200,7 +213,8 @@ def _odd_names(names: list[str], edge: int, odd_values: Bools) -> Bools:
     odd, n = np.zeros(len(names), bool), len(names)
     if n < 80:
         return odd
-    for trait in (matches(form, names, False) for form in _NAME_FORMS):
+    forms = (form for form in _NAME_FORMS if matches(form, spread(names, 500), False).mean() < 0.1)
+    for trait in (matches(form, names, False) for form in forms):
         odd |= _rare(trait, edge, 0) | (_rare(trait, edge) & odd_values)
     if np.mean([a.upper() <= b.upper() for a, b in pairwise(spread(names, 500))]) > 0.9:
         for i, way in [*((i, 1) for i in range(edge)), *((i, -1) for i in range(n - edge, n))]:

@@ -46,6 +46,8 @@ class Table:
 
     def column(self, j: int) -> list[str]:
         """Return the cells of a column."""
+        if j == 0:  # the usual place of the names, and quicker so
+            return self._tidied([line.partition(self.separator)[0] for line in self.lines])
         starts = map(methodcaller("split", self.separator, j + 1), self.lines)
         return self._tidied([cells[j] if len(cells) > j else "" for cells in starts])
 

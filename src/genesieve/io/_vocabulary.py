@@ -44,16 +44,18 @@ _GENE_FAMILY = (
 SAMPLE_NAMES = (
     r"GSM\d+|[SED]R[RXS]\d+|(TCGA|GTEX)[-.][\w.-]+|.*[ACGT]{12,}.*|.+\.(bam|sam|cel)(\.gz)?"
     r"|(s|sample|patient|donor|subject|cell|ctrl|control|case|tumou?r|normal)[ _.-]?\d+"
+    r"|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
 )
 SUMMARY_ROW = (  # reads that HTSeq and STAR could give to no gene
     r"_*(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
 AVERAGE = r"base.?mean.*|aveexpr|(ave)?log2?cpm"
+P_VALUE = r".*([pq].?val(ue)?s?|padj)(adj.*|[^a-z].*)?"  # but not Pvalb
 STATISTIC = (  # about a gene, and hardly a sample's name
-    rf"{AVERAGE}|{GENE_COLUMN}|.*(length|entrez|fold.?change|log2?.?fc|lfcse|p.?val|q.?val|padj"
-    r"|content|std.?err|st.?dev|detection|nbeads|narrays|biotype|description|chromosome"
-    r"|(gene|tax|row).?id).*|unnamed.*|(.*[^a-z])?(chr|chrom|seqnames?|strand|fdr)([^a-z\d].*)?"
+    rf"{AVERAGE}|{P_VALUE}|{GENE_COLUMN}|.*(length|entrez|fold.?change|log2?.?fc|lfcse|content"
+    r"|std.?err|st.?dev|detection|nbeads|narrays|biotype|description|chromosome|(gene|tax).?id).*"
+    r"|row.?id|unnamed.*|(.*[^a-z])?(chr|chrom|seqnames?|strand|fdr)([^a-z\d].*)?"
 )
 MEASURE = (  # about a gene, or as well a sample's name
     r"count|pc\d+|(.*[^a-z])?(row|gene|tx|cds|n)?(len|width|size|start|end|stop|pos|position|tss|gc"
@@ -115,7 +117,7 @@ def look_like_genes(names: Sequence[str]) -> bool:
     One family is no evidence: CD1, CD2, ... may well be patients with Crohn's disease.
     """
     known = matches(_GENE_FAMILY, names).nonzero()[0]
-    families = {re.split(r"(?<=..)\d", names[i].upper())[0] for i in known}
+    families = {re.split(r"(?<=..)\d", names[i].upper())[0] for i in known[:: len(known) // 99 + 1]}
     return len(families) >= 3 or matches(GENE_IDS, names).sum() > len(names) / 2
 
 
