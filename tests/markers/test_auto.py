@@ -36,9 +36,11 @@ def test_a_gene_of_another_type_moves_there(mixture):
     assert stray not in found["NK/T"]
 
 
-def test_a_tight_batch_module_does_not_capture_the_list(mixture):
-    adata, priors, truth = mixture(n=100, p=1000)
-    adata.X[:, 70:400] += 4 * np.random.default_rng(1).normal(size=(100, 1))  # the wrong genes too
+@pytest.mark.parametrize("n", [100, 1100])
+def test_a_tight_batch_module_does_not_capture_the_list(mixture, n):
+    adata, priors, truth = mixture(n, p=1000)
+    adata.X[:, 70:400] += np.random.default_rng(1).uniform(-7, 7, (n, 1))  # the wrong genes too
+    priors["B"] += [f"G{j}" for j in range(100, 110)]
     assert_recovers(refined(adata, priors), truth)
     assert len(refined(adata, priors, penalty=0.3)["NK/T"]) > 300
 
@@ -52,26 +54,27 @@ def test_library_size_does_not_make_markers(mixture):
     assert "library size" in str(caught[0].message)
 
 
-def test_a_gene_that_follows_a_correlated_type_is_not_taken_for_a_marker(mixture):
+def test_a_gene_of_a_correlated_type_is_not_taken_for_a_marker():
     """It correlates well with this type too, so only the regression on both tells them apart."""
-    adata, priors, truth = mixture(n=200, noise=0.3)
-    common = np.random.default_rng(1).normal(0, 1.5, (200, 1))
-    adata.X[:, :40] += common
-    priors["NK/T"] += truth["γδ T"][-3:]
-    assert_recovers(refined(adata, priors), truth)
-    reasons = gs.get.markers_df(adata).query("cell_type == 'NK/T'").set_index("gene")["reason"]
-    assert set(reasons[truth["γδ T"][-3:]]) == {"is on the list of γδ T"}
+    rng = np.random.default_rng(0)
+    types = rng.normal(size=(300, 6))
+    types[:, 1] = 0.65 * types[:, 0] + 0.76 * types[:, 1]
+    values = rng.normal(0, 0.4, (300, 2500))
+    values[:, :60] += types.repeat(10, axis=1)
+    priors = {f"t{t}": [str(10 * t + j) for j in range(10)] for t in range(6)}
+    priors["t0"].append(stray := priors["t1"].pop())
+    adata = ad.AnnData(values)
+    found = refined(adata, priors, exclusive=False)
+    assert stray in set(found["t1"]) - set(found["t0"])
+    assert gs.get.markers_df(adata).query("status == 'dropped'")["reason"].item().endswith("of t1")
 
 
-def test_genes_that_only_fall_with_another_type_are_not_added(mixture):
-    adata, priors, truth = mixture(n=200)
-    del priors["B"], truth["B"]
-    adata.X[:, 300:320] -= (
-        adata.X[:, :20]
-        - adata.X[:, 20:40]
-        @ np.linalg.lstsq(adata.X[:, 20:40] - adata.X[:, 20:40].mean(axis=0), adata.X[:, :20])[0]
-    )
-    assert_recovers(refined(adata, priors), truth)
+def test_genes_that_only_fall_with_another_type_are_not_added():
+    rng = np.random.default_rng(0)
+    values, (a, b) = rng.normal(0, 0.4, (300, 2500)), rng.normal(size=(2, 300, 1))
+    values[:, :30] += np.hstack([a, b, -b]).repeat(10, axis=1)
+    priors = {"a": [str(j) for j in range(10)], "b": [str(j) for j in range(10, 20)]}
+    assert set(refined(ad.AnnData(values), priors)["a"]) == set(priors["a"])
 
 
 def test_one_sample_does_not_take_over_a_list(mixture):
@@ -282,3 +285,24 @@ def test_brain_markers_become_more_specific(real_data):
     assert specific(added) >= specific(measured)
     assert sum(map(len, added.values())) >= 50
     assert table[table["status"] == "kept"].groupby("cell_type").size().min() >= 20
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_public_lists_come_to_no_harm_on_measured_blood(real_data):
+    def lists(file, *names):
+        given = gs.read_markers(real_data / "marker_lists" / file)
+        return {name: given[name] for name in names}
+
+    blood = ad.read_h5ad(real_data / "bulk_blood_kidney.h5ad")
+    besca = lists("besca_CellNames_scseqCMs6_sigs.gmt", "Neutrophil", "Myeloid", "Tcell")
+    assert {"FCGR3B", "CXCR2"} <= set(refined(blood, besca)["Neutrophil"])
+    gs.tl.abundance(blood)
+    assert blood.obs["abundance_Neutrophil"].corr(blood.obs["frac_Neut"], method="spearman") > 0.8
+
+    blood = ad.read_h5ad(real_data / "bulk_blood_sdy420.h5ad")
+    panglao = lists("PanglaoDB_markers_27_Mar_2020.tsv.gz", "Adipocytes", "Monocytes", "B cells")
+    for priors in ({"Adipocytes": panglao["Adipocytes"]}, panglao):
+        refined(blood, priors)
+        assert gs.get.cell_types_df(blood)["refined"].tolist() == [
+            t != "Adipocytes" for t in priors
+        ]

@@ -154,7 +154,7 @@ def warn_of_lists(task: Task, findings: Findings, fits: pd.DataFrame) -> None:
     names, chosen = np.array(task.names, dtype=object), findings.lists.chosen
     for outcome, has_genes in (("The prior is kept as given", True), ("There is no list", False)):
         by_note = defaultdict(list)
-        for name, note, any_gene in zip(names, fits["note"], chosen.any(axis=0), strict=True):
+        for name, note, any_gene in zip(names, fits["note"], chosen.sum(axis=0) > 0, strict=True):
             if note and any_gene == has_genes:
                 by_note[note].append(name)
         if by_note:

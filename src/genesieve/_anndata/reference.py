@@ -117,7 +117,7 @@ def read_profiles(
 
 
 def _finite(moments: Moments) -> Moments:
-    return moments.select(np.isfinite(moments.squares).all(axis=0))
+    return moments.select(np.isfinite(moments.squares[0]))
 
 
 def _are_linear(moments: Moments) -> bool:

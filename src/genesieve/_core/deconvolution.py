@@ -7,7 +7,7 @@ mean is fitted to ``y_g / mean(y_g)``, in which d cancels.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -70,7 +70,8 @@ class Composition:
 def mean_profiles(matrix: Matrix, scale: LogScale, types: Ints) -> Floats:
     """Average the linear values of each type's cells; return genes x types."""
     sizes = np.bincount(types)
-    return sum(matrix.map_blocks(partial(_type_sums, scale, types, len(sizes)))).T / sizes
+    sums = matrix.map_blocks(partial(_type_sums, scale, types, len(sizes)))
+    return reduce(np.add, sums).T / sizes
 
 
 def _type_sums(scale: LogScale, types: Ints, n_types: int, block: Block, rows: slice) -> Floats:
@@ -121,7 +122,7 @@ def relative_levels(
     memory.require(64 * n * len(markers), f"Fitting {n:,} samples", "Pass fewer at a time.")
     parts = list(matrix.map_blocks(partial(_relative_levels, scale, markers), "Reading"))
     levels, sums, tops = zip(*(piece for part in parts for piece in part), strict=True)
-    return np.vstack(levels), sum(sums) / n, np.concatenate(tops)
+    return np.vstack(levels), np.sum(sums, axis=0) / n, np.concatenate(tops)
 
 
 def _relative_levels(

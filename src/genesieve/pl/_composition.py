@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 
 from genesieve import _anndata, get
 from genesieve._core.types import Ints
@@ -55,8 +56,7 @@ def abundance(
             values,
             centres + jitter,
             s=np.clip(1500 / adata.n_obs, 1, 14),
-            color=colours[name],
-            alpha=np.broadcast_to(np.where(doubtful, 0.25, 0.8), values.shape).ravel(),
+            color=to_rgba_array(colours[name], np.tile(np.where(doubtful, 0.25, 0.8), len(rows))),
             linewidths=0,
             rasterized=adata.n_obs > 1000,
         )
@@ -134,9 +134,11 @@ def _draw_means(axis: Axes, cohort: pd.DataFrame, colours: list[Any]) -> None:
     """Draw the cohort's mean composition, which doubles as the legend."""
     places = np.arange(len(cohort))
     axis.barh(places, cohort["mean"], color=colours)
+    axis.scatter(np.zeros(len(places)), places, 90, colours, marker="s", clip_on=False, zorder=3)
     axis.hlines(places, cohort["mean_low"], cohort["mean_high"], "black")
     axis.set_yticks(places, [literal(name) for name in cohort["cell_type"]])
-    axis.set(xlabel="cohort mean, 95% interval")
+    axis.tick_params("y", length=0, pad=9)
+    axis.set(xlabel="cohort mean, 95% interval", xlim=(0, None))
 
 
 def _groups(adata: AnnData, groupby: str | None) -> dict[str, Ints]:

@@ -160,7 +160,7 @@ def markerpen(
         log(f"Refining {len(names)} marker lists among {len(task.priors):,} genes")
         findings = core.analyse(samples, task, n_bootstraps, generator)
 
-    expression.result_names(findings.weights.any(axis=1))
+    expression.result_names(findings.weights.sum(axis=1) > 0)
     fits = marker_results.fits_table(task, findings)
     if strength is not None:
         marker_results.warn_of_data(samples.n_independent, findings)
@@ -169,7 +169,7 @@ def markerpen(
     signed = core.with_background(
         findings.weights, findings.background, findings.background_weights
     )
-    used = signed.any(axis=1)
+    used = np.flatnonzero(signed.any(axis=1))
     model = marker_results.score_model(expression.moments.select(used), signed[used])
     return slots.write(
         design=expression.design,
