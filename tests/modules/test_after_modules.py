@@ -206,3 +206,17 @@ def test_the_command_from_names_to_a_second_cohort(tmp_path, monkeypatch):
     ]
     for run in "ab":
         assert pd.read_csv(f"{run}/associations.csv")["score"][0] == names["g0"]
+
+
+def test_heat_maps_and_edges_are_adjusted_as_the_modules_were():
+    adata = cohort(0)
+    clean = adata.to_df()
+    adata.obs["site"] = site = np.arange(120) // 30
+    adata.X = adata.X + 5 * np.random.default_rng(0).normal(size=(4, 400))[site]
+    with_modules(adata, batch_key="site")
+    edges = gs.get.module_edges_df(adata)
+    expected = [clean[a].corr(clean[b]) for a, b in zip(edges.source, edges.target, strict=True)]
+    assert edges["correlation"].tolist() == pytest.approx(expected, abs=0.05)
+    axis = gs.pl.modules(adata, "state", n_genes=5, show=False)[1]
+    genes = [label.get_text() for label in axis.get_xticklabels()]
+    np.testing.assert_allclose(axis.images[0].get_array(), clean[genes][1::2].corr(), atol=0.12)

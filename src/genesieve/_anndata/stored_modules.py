@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from genesieve import _arguments
 from genesieve._anndata.columns import gene_namings
+from genesieve._anndata.models import NamedModel
 from genesieve._core.modules.clustering import Module
 from genesieve._core.types import Bools
 from genesieve._gene_names import MISSING, find_genes
@@ -16,10 +17,16 @@ from genesieve._messages import InputError, alternatives, arg
 
 
 def measured_genes(
-    table: pd.DataFrame, adata: AnnData, gene_symbols: str | None, usable: Bools | None = None
+    record: Mapping[str, Any], adata: AnnData, gene_symbols: str | None, usable: Bools | None = None
 ) -> dict[str, pd.DataFrame]:
-    """Give each module of `table` the rows whose gene is in `adata`, with its `column` there."""
-    columns = find_genes(table["gene"], *gene_namings(adata, gene_symbols))
+    """Give each stored module the rows whose gene is in `adata`, with its `column` there."""
+    table = record["genes"]
+    if "model" in record and len(table):  # which also knows the genes' other names
+        named = NamedModel.of("", record)
+        place = dict(zip(named.genes, named.locate(adata, gene_symbols), strict=True))
+        columns = np.array([place.get(gene, MISSING) for gene in table["gene"]], dtype=np.intp)
+    else:
+        columns = find_genes(table["gene"], *gene_namings(adata, gene_symbols))
     if usable is not None:
         columns[~usable[columns]] = MISSING
     return {
@@ -37,12 +44,9 @@ def chosen_modules(
     """Narrow `measured_genes` to the user's `modules` and `n_genes`. Empty modules are left out."""
     if n_genes is not None:
         n_genes = _arguments.integer("n_genes", n_genes, at_least=1)
-    found = measured_genes(record["genes"], adata, record["params"]["gene_symbols"])
-    if modules is not None:
-        wanted = [modules] if isinstance(modules, str) or not np.iterable(modules) else modules
-        names = [find_module(list(found), name, "modules") for name in wanted]
-        found = {name: found[name] for name in names}
-    return {name: rows[:n_genes] for name, rows in found.items() if len(rows)}
+    found = measured_genes(record, adata, record["params"]["gene_symbols"])
+    names = find_modules_named(list(found), modules)
+    return {name: found[name][:n_genes] for name in names if len(found[name])}
 
 
 def as_module(rows: pd.DataFrame) -> Module:
@@ -65,6 +69,14 @@ def find_module(present: list[str], wanted: object, argument: str) -> str:
             alternatives(wanted, fitting or present),
         )
     return fitting[0]
+
+
+def find_modules_named(present: list[str], modules: str | Iterable[str] | None) -> list[str]:
+    """Resolve the user's `modules`: one name, several, or `None` for all."""
+    if modules is None:
+        return present
+    wanted = [modules] if isinstance(modules, str) or not np.iterable(modules) else modules
+    return [find_module(present, name, "modules") for name in wanted]
 
 
 def rename(adata: AnnData, key: str, names: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """Correlations between named genes, and within modules."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,12 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from genesieve import _anndata, _arguments
-from genesieve._anndata import ColumnKey, Covariates
 from genesieve._anndata.stored_modules import chosen_modules
 from genesieve._anndata.traits import not_outlying
 from genesieve._core import parallel
-from genesieve._core.design import Design
+from genesieve._core.design import recoded
 from genesieve._core.matrix import Matrix, adjust, correlation, scan
-from genesieve._core.types import Floats
+from genesieve._core.types import Ints
 from genesieve._docs import shared_arguments
 
 
@@ -25,8 +25,6 @@ def correlation_df(
     genes: Sequence[str],
     *,
     mask_obs: str | ArrayLike | None = None,
-    batch_key: ColumnKey = None,
-    covariates: Covariates = None,
     layer: str | None = None,
     gene_symbols: str | None = None,
 ) -> pd.DataFrame:
@@ -40,19 +38,17 @@ def correlation_df(
         The genes, in the order wanted.
     mask_obs
         The samples to use: a boolean array or the name of such a column of `adata.obs`.
-    batch_key, covariates
-        Columns of `adata.obs` whose effects are removed first.
 
     Returns
     -------
     A genes by genes table; NaN for a gene that is constant in these samples.
     """
-    rows = _anndata.read_mask(adata, "obs", mask_obs)
-    design = _anndata.read_design(adata, batch_key=batch_key, covariates=covariates, rows=rows)
-    columns = _anndata.locate_genes(adata, genes, gene_symbols)
-    matrix = _anndata.read_matrix(adata, layer).select(design.rows, columns)
+    matrix = _anndata.read_matrix(adata, layer).select(
+        rows=_anndata.read_mask(adata, "obs", mask_obs),
+        columns=_anndata.locate_genes(adata, genes, gene_symbols),
+    )
     with parallel.session():
-        return pd.DataFrame(_adjusted(matrix, design), index=list(genes), columns=list(genes))
+        return pd.DataFrame(correlation(matrix), index=list(genes), columns=list(genes))
 
 
 @shared_arguments
@@ -87,19 +83,14 @@ def module_edges_df(
     """
     n_neighbors = _arguments.integer("n_neighbors", n_neighbors, at_least=1)
     stored = _anndata.read_result(adata, key, "gene_modules")
-    chosen, settings = chosen_modules(adata, stored, modules, n_genes), settings_of(stored)
-    design = _anndata.read_design(
-        adata,
-        batch_key=settings["batch_key"],
-        covariates=settings["covariates"],
-        rows=not_outlying(adata, stored),
-    )
-    matrix = _anndata.read_matrix(adata, settings["layer"]).select(design.rows)
+    chosen = chosen_modules(adata, stored, modules, n_genes)
+    columns = np.array([j for rows in chosen.values() for j in rows["column"]], dtype=np.intp)
     text = np.empty(0, dtype=object)
     parts = [{"source": text, "target": text, "module": text, "correlation": np.empty(0)}]
     with parallel.session():
+        matrix, end = module_values(adata, stored, columns), 0
         for name, rows in chosen.items():
-            r = _adjusted(matrix.select(columns=rows["column"].to_numpy()), design)
+            r = correlation(matrix.select(columns=np.arange(end, end := end + len(rows))))
             strength = np.nan_to_num(np.abs(r))
             np.fill_diagonal(strength, 0)
             nearest = np.argsort(-strength, axis=1, kind="stable")[:, :n_neighbors]
@@ -115,12 +106,19 @@ def module_edges_df(
     return pd.DataFrame({field: np.concatenate([p[field] for p in parts]) for field in parts[0]})
 
 
-def settings_of(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments with which `correlation_df` reads the values as a stored result did."""
-    return _anndata.inherited(
-        stored["params"], batch_key=None, covariates=None, layer=None, gene_symbols=None
-    )
+def module_values(
+    adata: AnnData, stored: Mapping[str, Any], columns: Ints, classes: Ints | None = None
+) -> Matrix:
+    """Read genes as the `stored` modules did: from their layer, adjusted, and less the outliers.
 
-
-def _adjusted(matrix: Matrix, design: Design) -> Floats:
-    return correlation(adjust(matrix, scan(matrix), design)[0] if design.has_nuisance else matrix)
+    The differences between `classes`, where -1 leaves a sample out, are not adjusted away.
+    """
+    classes = np.zeros(adata.n_obs, dtype=np.intp) if classes is None else classes
+    nuisance = _anndata.inherited(stored["params"], batch_key=None, covariates=None)
+    rows = not_outlying(adata, stored) & (classes >= 0)
+    design = _anndata.read_design(adata, rows=rows, **nuisance)
+    matrix = _anndata.read_matrix(adata, stored["params"]["layer"]).select(design.rows, columns)
+    if not design.has_nuisance:
+        return matrix
+    design = replace(design, classes=recoded(classes[design.rows]))
+    return adjust(matrix, scan(matrix, design.classes), design)[0]

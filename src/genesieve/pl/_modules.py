@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -12,12 +13,13 @@ from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 
 from genesieve import _anndata, get
-from genesieve._anndata.stored_modules import chosen_modules, find_module, module_names
-from genesieve._anndata.traits import not_outlying
+from genesieve._anndata.stored_modules import chosen_modules, find_modules_named, module_names
+from genesieve._core import parallel
 from genesieve._core.design import group_means, grouped
+from genesieve._core.matrix import correlation
 from genesieve._core.types import Floats, Ints
 from genesieve._docs import shared_arguments
-from genesieve.get._correlation import settings_of
+from genesieve.get._correlation import module_values
 from genesieve.pl._common import finish, group_colours, literal, panels
 from genesieve.pl._heatmap import Heatmap, draw_heatmaps, draw_nothing, label_size, short
 
@@ -67,29 +69,22 @@ def modules(
     if n_genes is None:
         n_genes = int(np.clip(300 // len(chosen), 6, 60))
         chosen = {name: rows[:n_genes] for name, rows in chosen.items()}
-    settings = settings_of(stored)
-    names = _anndata.gene_names(adata, settings["gene_symbols"])
     # Within a module, genes that oppose it come last, and show as a blue band.
-    genes = [
-        gene
-        for rows in chosen.values()
-        for gene in names[rows.sort_values("weight", key=np.signbit, kind="stable")["column"]]
-    ]
-    used = not_outlying(adata, stored)
-    masks = {"all samples": used}
+    table = pd.concat(
+        r.sort_values("weight", key=np.signbit, kind="stable") for r in chosen.values()
+    )
+    genes, blocks = table["gene"].tolist(), {name: len(rows) for name, rows in chosen.items()}
+    sizes = stored["genes"]["module"].value_counts().to_dict()
+    titles, codes, heatmaps = ["all samples"], np.zeros(adata.n_obs, dtype=np.intp), []
     if groupby is not None:
         labels = _anndata.read_labels(adata, groupby)
-        masks = {name: used & (labels.codes == code) for code, name in enumerate(labels.names)}
-    heatmaps = [
-        Heatmap(
-            f"{name} (n = {mask.sum():,})",
-            get.correlation_df(adata, genes, mask_obs=mask, **settings),
-            {module: len(rows) for module, rows in chosen.items()},
-            stored["genes"]["module"].value_counts().to_dict(),
-        )
-        for name, mask in masks.items()
-        if mask.any()
-    ]
+        titles, codes = labels.names, labels.codes
+    with parallel.session():
+        matrix = module_values(adata, stored, table["column"].to_numpy(), codes)
+        for own in grouped(codes[matrix.rows]):
+            title = f"{titles[codes[matrix.rows[own[0]]]]} (n = {len(own):,})"
+            r = pd.DataFrame(correlation(matrix.select(own)), index=genes, columns=genes)
+            heatmaps.append(Heatmap(title, r, blocks, sizes))
     return finish(draw_heatmaps(heatmaps, ax), show)
 
 
@@ -188,9 +183,7 @@ def module_scores(
     The axes, unless the figure is shown.
     """
     scores = get.module_scores_df(adata, key=key)
-    if modules is not None:
-        wanted = [modules] if isinstance(modules, str) else modules
-        scores = scores[[find_module(list(scores), name, "modules") for name in wanted]]
+    scores = scores[find_modules_named(list(scores), modules)]
     if scores.empty:
         return finish(draw_nothing(ax, _NO_MODULES), show)
     codes = np.zeros(adata.n_obs, dtype=np.intp)

@@ -103,7 +103,7 @@ def compare_modules(
     design = _anndata.read_design(adata, groupby, groups=groups, rows=rows, **study)
     _check_sizes(design, np.ones(len(design), dtype=bool))
     if gene_sets is None:
-        found = measured_genes(stored["genes"], adata, source["gene_symbols"])
+        found = measured_genes(stored, adata, source["gene_symbols"])
         modules = {name: as_module(genes) for name, genes in found.items()}
         tested, search = _hold_out(adata, design, stored, generator)
     else:

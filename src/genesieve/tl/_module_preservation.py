@@ -58,6 +58,8 @@ def module_preservation(
     n_permutations
         Number of random sets. By default 999, and more for a module whose adjusted p-value they
         would limit.
+    layer, gene_symbols
+        As for :func:`~genesieve.tl.predict`.
     key
         Name under which the modules are stored in `trained`, if it has several results.
 
@@ -71,8 +73,11 @@ def module_preservation(
     slots = _anndata.Slots(new, key_added, "module_preservation", copy)
     if n_permutations is not None:
         n_permutations = _arguments.integer("n_permutations", n_permutations, at_least=1)
+    if isinstance(trained, AnnData):
+        key = _anndata.find_key(trained, key, "gene_modules")
     named = find_model(trained, key, ("gene_modules",))
     genes = named.record["genes"]
+    layer, gene_symbols = named.layer_in(new, layer), named.symbols_in(new, gene_symbols)
     generator = np.random.default_rng(rng)
     rows = generator.permutation(new.n_obs) < MAX_SAMPLES
     design = _anndata.read_design(new, batch_key=batch_key, covariates=covariates, rows=rows)
@@ -94,7 +99,7 @@ def module_preservation(
         matrix, moments = adjust(data.matrix, data.moments, data.design)
         matrix, moments = matrix.select(columns=moments.varies), moments.select(moments.varies)
         usable = np.isin(np.arange(new.n_vars), matrix.columns)
-        found = measured_genes(genes, new, gene_symbols, usable)
+        found = measured_genes(named.record, new, gene_symbols, usable)
         tested = {name: own for name, own in found.items() if len(own) >= FEWEST_GENES}
         if found and not tested:
             raise InputError(

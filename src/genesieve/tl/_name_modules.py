@@ -72,7 +72,7 @@ def enrich_modules(
         stored["params"]["gene_symbols"],
     )
     lists = read_lists(adata, as_lists(gene_sets), gene_symbols or symbols, argument="gene_sets")
-    modules = stored_modules.measured_genes(stored["genes"], adata, symbols, background)
+    modules = stored_modules.measured_genes(stored, adata, symbols, background)
     rising = [rows[rows["weight"] > 0] for rows in modules.values()]
     sets = [genes.measured for genes in lists.values()]
     if not any(background[genes].sum() >= FEWEST_GENES for genes in sets):
