@@ -6,7 +6,7 @@ import pytest
 import genesieve as gs
 from genesieve.cli import main
 
-DESIGN = "design atlas.h5ad --groupby cell_type --normalize --n-genes 8"
+DESIGN = "design atlas.h5ad --groupby cell_type --normalize --n-genes"
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def run(cell_counts, tmp_path, monkeypatch, capsys):
 
 
 def test_from_a_reference_to_a_classified_assay(run, cell_counts, tmp_path):
-    status, errors = run(f"{DESIGN} --n-subsamples 3 --weights A=2 --max-total 2000")
+    status, errors = run(f"{DESIGN} 12 --n-subsamples 3 --weights A=2 --max-total 2000")
     assert status == 0, errors
     sheet = pd.read_csv("out/order_sheet.csv")
     assert sheet["gene"].tolist() == gs.get.panel(ad.read_h5ad("out/results.h5ad"))
@@ -33,7 +33,7 @@ def test_from_a_reference_to_a_classified_assay(run, cell_counts, tmp_path):
     types = pd.read_csv("out/cell_types.csv", index_col="group")
     assert types.loc["A", "weight"] == 2
     assert types.loc["'=rare", "n_cells"] == 1
-    assert pd.read_csv("out/stability.csv").set_index("n_genes").loc[8, "bcr"] > 0.95
+    assert pd.read_csv("out/stability.csv").set_index("n_genes").loc[12, "bcr"] > 0.95
     assert "too few cells: =rare" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
     assay = cell_counts[:, sheet["gene"]].copy()
@@ -46,7 +46,7 @@ def test_lists_of_genes_shape_the_order(run, tmp_path):
     (tmp_path / "catalogue.txt").write_text("\n".join([*offered, "UNKNOWN"]))
     (tmp_path / "base.txt").write_text("other1\nother2\n")
     lists = "--candidates catalogue.txt --include base.txt --exclude A_1 B_2"
-    status, errors = run(f"{DESIGN} --n-subsamples 0 {lists}")
+    status, errors = run(f"{DESIGN} 8 --n-subsamples 0 {lists}")
     assert status == 0, errors
     assert "'UNKNOWN'" in errors
     genes = pd.read_csv("out/order_sheet.csv")["gene"].tolist()
@@ -65,7 +65,7 @@ def test_lists_of_genes_shape_the_order(run, tmp_path):
     ],
 )
 def test_mistakes_are_named_and_nothing_is_written(run, tmp_path, options, message):
-    status, errors = run(f"{DESIGN} {options}")
+    status, errors = run(f"{DESIGN} 8 {options}")
     assert status == 1
     assert message in errors
     assert not (tmp_path / "out").exists()

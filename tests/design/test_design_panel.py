@@ -90,8 +90,14 @@ def test_a_copy_of_a_chosen_gene_is_passed_over():
 
 
 def test_spare_markers_go_before_noise_once_the_types_are_far_apart(reference):
-    assert set(designed(reference, 4, groups="C")) == {f"C_{i}" for i in range(4)}
+    assert set(designed(reference, 8, groups=["C", "D"])) == set(reference.var_names[8:16])
     assert not [gene for gene in designed(reference, 20) if gene.startswith("other")]
+
+
+def test_no_type_is_left_to_look_like_an_empty_cell(reference):
+    reference.X[reference.obs["cell_type"] == "F", :24] = 0  # it has no marker
+    genes = designed(reference, 10)
+    assert reference[reference.obs["cell_type"] == "F", genes].X.any(axis=1).mean() > 0.9
 
 
 def test_included_genes_lead_and_are_complemented(reference):

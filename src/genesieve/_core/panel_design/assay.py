@@ -69,6 +69,15 @@ def on_off(moments: Moments) -> Floats:
     return rates.var(axis=0) / np.maximum(mean * (1 - mean), 1e-300)
 
 
+def visibility(detected: Floats, empty: Floats) -> Floats:
+    """Favour the genes that most cells of the emptiest type have, if a tenth of them are `empty`.
+
+    A type that is known only by what it lacks would look like debris in the assay.
+    """
+    worst = empty.argmax()
+    return np.where((detected[worst] >= 0.5) | (empty[worst] < 0.1), 1, LAST_RESORT)
+
+
 def thrift(expression: Floats, room: Floats) -> Floats:
     """Weigh the genes by what they take of each type's `room`: 0 if they do not fit.
 

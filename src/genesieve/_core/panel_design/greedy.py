@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from genesieve._core import parallel
 from genesieve._core.jit import kernel
-from genesieve._core.panel_design.assay import thrift
+from genesieve._core.panel_design.assay import thrift, visibility
 from genesieve._core.panel_design.candidates import Candidates
 from genesieve._core.types import Bools, Floats, Ints
 
@@ -123,16 +123,19 @@ def forward(
     panel: GrowingPanel,
     include: Ints,
     appeal: Floats,
+    detected: Floats,
     expression: Floats | None,
     max_total: float | None,
 ) -> Iterator[int]:
     """Add and yield the candidates `include`, then always the best, while any is left.
 
     A candidate's gain is multiplied by its `appeal` and, if each type's `expression` is to stay
-    within `max_total`, by its `thrift`.
+    within `max_total`, by its `thrift`. Once every type has had its turn, so does `visibility`
+    count, from the share of each type's cells in which the candidate is `detected`.
     """
     free, gains = np.ones(len(appeal), dtype=bool), np.zeros(len(appeal))
     room = np.full(len(panel.weights), max_total or np.inf)
+    empty = (panel.weights > 0).astype(np.float64)
     interval = -(-len(panel.weights) // _FEW_TYPES)
     for size in parallel.steps(count()):
         if size < len(include):
@@ -142,18 +145,25 @@ def forward(
             if expression is not None and max_total is not None:
                 factor = appeal * thrift(expression, room)
                 free &= factor > 0
+            if size >= len(empty):
+                factor = factor * visibility(detected, empty)
             scored = np.flatnonzero(free)
             if not len(scored):
                 return
             if (size - len(include)) % interval:
-                scored = np.sort(scored[np.argsort(-gains[scored], kind="stable")[:_TILE]])
-            raw = panel.gains(scored)
-            gains[scored] = np.where(raw > 0, raw * factor[scored], raw)
-            gene = int(scored[gains[scored].argmax()])
+                order = np.argsort(-_weighed(gains, factor)[scored], kind="stable")
+                scored = np.sort(scored[order[:_TILE]])
+            gains[scored] = panel.gains(scored)
+            gene = int(scored[_weighed(gains, factor)[scored].argmax()])
         panel.add(gene)
         free[gene] = False
+        empty *= 1 - detected[:, gene]
         room -= 0 if expression is None else expression[:, gene]
         yield gene
+
+
+def _weighed(gains: Floats, factor: Floats) -> Floats:
+    return np.where(gains > 0, gains * factor, gains)
 
 
 @kernel(reorder_sums=True)

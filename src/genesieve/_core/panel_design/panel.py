@@ -153,12 +153,10 @@ class _Search:
         self.expression = None if expression is None else expression[:, columns]
         self.max_total = assay.max_total
         self.panel = GrowingPanel(self.candidates, assay.weights / assay.weights.sum())
+        detected = moments.detected[:, columns] / moments.counts[:, None]
+        include, appeal = columns.searchsorted(include), appeal[columns]
         self.genes = forward(
-            self.panel,
-            columns.searchsorted(include),
-            appeal[columns],
-            self.expression,
-            assay.max_total,
+            self.panel, include, appeal, detected, self.expression, assay.max_total
         )
 
     def fits(self, expression: Floats, place: int) -> Bools | bool:
