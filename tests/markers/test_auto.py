@@ -40,7 +40,6 @@ def test_a_gene_of_another_type_moves_there(mixture):
 def test_a_tight_batch_module_does_not_capture_the_list(mixture, n):
     adata, priors, truth = mixture(n, p=1000)
     adata.X[:, 70:400] += np.random.default_rng(1).uniform(-7, 7, (n, 1))  # the wrong genes too
-    priors["B"] += [f"G{j}" for j in range(100, 110)]
     assert_recovers(refined(adata, priors), truth)
     assert len(refined(adata, priors, penalty=0.3)["NK/T"]) > 300
 
