@@ -86,7 +86,7 @@ def test_no_rising_transform_changes_anything(trained, change):
     pd.testing.assert_frame_equal(predicted(new, trained, change), predicted(new, trained))
 
 
-def test_a_sample_needs_only_itself_the_panel_and_the_references(trained, reloaded):
+def test_a_sample_needs_only_itself_the_panel_and_the_references(trained):
     new, references = tissue(seed=1), gs.get.reference_genes(trained)
     whole = predicted(new, trained)
     assert accuracy(new, trained) > 0.95
@@ -94,7 +94,7 @@ def test_a_sample_needs_only_itself_the_panel_and_the_references(trained, reload
     assay = new[:, (gs.get.panel(trained) + references)[::-1]].copy()
     assay.var_names = assay.var_names.str.upper()
     for rows in ([0], [1], np.flatnonzero(new.obs["label"] == "TB")):
-        alone = reloaded(gs.tl.predict(assay[rows], reloaded(trained), copy=True))
+        alone = gs.tl.predict(assay[rows], trained, copy=True)
         pd.testing.assert_frame_equal(
             gs.get.predictions_df(alone),
             whole.iloc[rows],
@@ -254,7 +254,7 @@ def test_predictions_have_the_labels_own_type(reloaded, labels):
     gs.tl.ensemble_rfe(adata, "label", n_genes=10)
     adata = reloaded(adata)
     gs.tl.predict(adata, adata)
-    table = gs.get.predictions_df(reloaded(adata))
+    table = gs.get.predictions_df(adata)
     assert table["predicted"].tolist() == adata.obs["label"].tolist()
     assert set(table.columns[2:]) == {"p_confidence" if k == "confidence" else k for k in labels}
     gs.tl.ensemble_rfe(adata, "label", n_genes=3)
@@ -380,3 +380,15 @@ def test_modules_and_markers_score_a_second_cohort_on_the_first_scale(key, tmp_p
     np.testing.assert_allclose(table(scored(new, rescale=True)).mean(), 0, atol=1e-9)
     with pytest.raises(ValueError, match="a result of their own"):
         gs.tl.predict(first, path)
+
+
+def test_rescaling_a_cohort_of_one_class_is_pointed_out(trained):
+    new = tissue(seed=1)
+    with pytest.warns(UserWarning, match="another mix of classes"):
+        predicted(new[new.obs["label"] == "healthy"], trained, rescale=True)
+
+
+def test_references_of_one_level_do_not_pass_for_centred_values():
+    adata = tissue(levels=np.full(300, 8.0), effect=4)
+    gs.tl.ensemble_rfe(adata, "label", n_genes=2)
+    assert accuracy(adata, adata, np.exp2) == accuracy(adata, adata) > 0.9

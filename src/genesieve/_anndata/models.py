@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from genesieve._anndata.columns import Names, gene_namings
+from genesieve._anndata.columns import Names, gene_names, gene_namings
 from genesieve._anndata.expression import Expression
 from genesieve._anndata.slots import find_key, read_result
 from genesieve._core.model import PanelModel, ScoreModel
@@ -29,13 +29,7 @@ def store_panel(model: PanelModel, expression: Expression, adata: AnnData) -> di
     """Describe a model that was trained on `expression`, for ``uns[key]["model"]``."""
     design, k = expression.design, model.n_panel
     expression.result_names(model.columns[:k])
-    ids = _var_names(adata, expression.matrix.columns[model.columns])
-    # A reference gene whose symbol is not its own goes by its name in var_names.
-    names = expression.names[model.columns]
-    shared = pd.Index(expression.all_names).duplicated(keep=False)[
-        expression.matrix.columns[model.columns]
-    ]
-    names = np.where(shared, ids, names)
+    names, ids = _names(adata, expression.all_names, expression.matrix.columns[model.columns])
     numeric = all(isinstance(label, int | float) for label in design.labels)
     rules = {name: vars(rule) for name in _RULES if (rule := getattr(model, name))}
     return {
@@ -57,19 +51,15 @@ def store_scores(
     model: ScoreModel, names: Iterable[str], adata: AnnData, columns: Ints, gene_symbols: str | None
 ) -> dict[str, Any]:
     """Describe a model of the scores `names`, whose genes are at `columns` of `adata.var`."""
-    symbols, ids = gene_namings(adata, gene_symbols)[0], _var_names(adata, columns)
-    shared = pd.Index(symbols).duplicated(keep=False)[columns]
-    return {
-        "outcome": "scores",
-        "genes": np.where(shared, ids, symbols[columns]),
-        "var_names": ids,
-        "names": np.array(list(names), dtype=object),
-        **vars(model),
-    }
+    genes, ids = _names(adata, gene_names(adata, gene_symbols), columns)
+    labels = np.array(list(names), dtype=object)
+    return {"outcome": "scores", "genes": genes, "var_names": ids, "names": labels, **vars(model)}
 
 
-def _var_names(adata: AnnData, columns: Ints) -> Names:
-    return np.array(adata.var_names[columns].astype(str), dtype=object)
+def _names(adata: AnnData, symbols: Names, columns: Ints) -> tuple[Names, Names]:
+    """Return the names and the `var_names` of some genes. A shared symbol is no name."""
+    ids = gene_names(adata)[columns]
+    return np.where(pd.Index(symbols).duplicated(keep=False)[columns], ids, symbols[columns]), ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,11 +146,11 @@ class NamedModel:
 
 
 def read_model(adata: AnnData, key: str | None, tools: tuple[str, ...]) -> NamedModel:
-    """Return the model that one of `tools` stored. Without a `key`, panels go first."""
-    if key is None and (key := find_key(adata, None, *PANEL_TOOLS)) not in adata.uns:
-        scoring = [tool for tool in tools if tool != "markerpen"]
-        key = find_key(adata, None, *scoring)
-        key = key if key in adata.uns else find_key(adata, None, *tools)
+    """Return the model that one of `tools` stored. Without a `key`: panels first, lists last."""
+    for preferred in (PANEL_TOOLS, [tool for tool in tools if tool != "markerpen"], tools):
+        if (found := find_key(adata, key, *preferred)) in adata.uns:
+            break
+    key = found
     record = read_result(adata, key, *tools)
     if "model" not in record:
         raise InputError(

@@ -108,30 +108,25 @@ class PanelModel:
         """
         empty = scale.empty_rows(every_gene, values, self.undetected)
         values = values.select(~empty)
-        if rescale:
-            name, rule = "rescaled", self._rescaled(values, measured)
-        else:
-            name = self._choose_rule(scale.sample(values), measured)
-            rule = getattr(self, name)
-        parts = list(values.map_blocks(partial(self._predict_block, rule, measured), "Predicting"))
-        scores, confidence = (
-            np.full((len(empty), parts[0][0].shape[1]), np.nan),
-            np.full(len(empty), np.nan),
-        )
-        scores[~empty], confidence[~empty] = (
-            np.concatenate(each) for each in zip(*parts, strict=True)
-        )
-        prediction = Prediction(scores, confidence, name)
-        if isinstance(rule, RankRule) and self.outcome == "classes":
-            scale.check_platform(rule, values, measured, prediction.calls[~empty])
-        return prediction
+        sample, references = scale.sample(values), measured[self.n_panel :]
+        referenced = self.with_references if 2 * references.sum() >= len(references) else None
+        name = "rescaled" if rescale else self._choose_rule(sample, measured, referenced)
+        rule = self._rescaled(values, measured) if rescale else getattr(self, name)
+        parts = values.map_blocks(partial(self._predict_block, rule, measured), "Predicting")
+        found = [np.concatenate(each) for each in zip(*parts, strict=True)]
+        if referenced and self.outcome == "classes":
+            check = scale.check_mix if rescale else scale.check_variety
+            check(referenced, sample, measured, found[0].argmax(axis=1))
+        scores = np.full((len(empty), found[0].shape[1]), np.nan)
+        confidence = np.full(len(empty), np.nan)
+        scores[~empty], confidence[~empty] = found
+        return Prediction(scores, confidence, name)
 
-    def _choose_rule(self, values: Floats, measured: Bools) -> str:
+    def _choose_rule(self, values: Floats, measured: Bools, referenced: RankRule | None) -> str:
         scale.check_levels(values, self.unevenness, self.undetected)
-        references = measured[self.n_panel :]
-        if self.with_references and 2 * references.sum() >= len(references):
-            if self.unevenness > scale.LEVEL:
-                scale.check_order(values, self.with_references.baseline[measured])
+        if (ranked := referenced or self.alone) and self.unevenness > scale.LEVEL:
+            scale.check_order(ranked, values, measured)
+        if referenced:
             return "with_references"
         lacking = "Most of the model's reference genes are missing" if self.with_references else ""
         evidence = scale.other_scale(self.as_given, values, measured) if self.as_given else ""
@@ -144,19 +139,10 @@ class PanelModel:
                 )
             return "as_given"
         if self.alone:
-            if self.unevenness > scale.LEVEL:
-                own = measured[: self.n_panel]
-                scale.check_order(values[:, : own.sum()], self.alone.baseline[own])
             return "alone"
-        if not evidence:
-            raise InputError(
-                f"{lacking}, and this panel cannot be read without them.",
-                "Measure the reference genes too.",
-                scale.RESCALE,
-            )
+        cause = f"new cohort is on another scale: {evidence}" if evidence else "panel needs them"
         raise InputError(
-            (f"{lacking}, and the" if lacking else "The")
-            + f" new cohort is on another scale: {evidence}.",
+            f"{lacking}, and the {cause}." if lacking else f"The {cause}.",
             "Measure the reference genes too." if lacking else "Normalise it as in training.",
             scale.RESCALE,
         )
@@ -185,11 +171,8 @@ class PanelModel:
     def _rescaled(self, values: Matrix, measured: Bools) -> ValueRule:
         """Return the rule with the cohort's own means and standard deviations."""
         assert self.rescaled is not None
-        centre, spread, own = (
-            np.zeros(self.n_panel),
-            np.ones(self.n_panel),
-            measured[: self.n_panel],
-        )
+        own = measured[: self.n_panel]
+        centre, spread = np.zeros(len(own)), np.ones(len(own))
         centre[own], spread[own] = scale.own_scale(values.select(columns=np.arange(own.sum())))
         return replace(self.rescaled, centre=centre, spread=spread)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from genesieve._core.matrix import Block, Matrix, dense_pieces, scan
-from genesieve._core.model.ranks import floor_share, rank_scores
+from genesieve._core.model.ranks import floor_share
 from genesieve._core.model.rules import RankRule, ValueRule
 from genesieve._core.types import Bools, Floats, Ints
 from genesieve._messages import InputError, arg, warn
@@ -55,16 +55,15 @@ def is_centred(values: Floats) -> bool:
         return False
     errors = values.std(axis=0) / np.sqrt(n)
 
-    def agree(levels: Floats, within: float) -> bool:
-        gaps = np.sort(np.abs(levels - np.median(levels)) / errors)
-        return bool(gaps[len(gaps) * 3 // 4] < within)
+    def agree(levels: Floats) -> bool:
+        """By chance the gaps would be standard normal or wider."""
+        return bool(np.all(np.abs(levels - np.median(levels)) < 0.03 * errors))
 
-    # By chance the gaps are standard normal or wider. A few genes may all come close by luck.
-    if agree(values.mean(axis=0), 0.2 if values.shape[1] >= 4 * _FEW else 0.01):
+    if agree(values.mean(axis=0)):
         return True
-    if agree(values.min(axis=0), 1e-6) and agree(values.max(axis=0), 1e-6) and n > _FEW:
+    if n > _FEW and agree(values.min(axis=0)) and agree(values.max(axis=0)):
         return bool(np.mean(values != np.rint(values)) > 0.5)
-    return bool(np.mean(values < 0) > 0.25 and agree(np.median(values, axis=0), 0.01))
+    return bool(np.mean(values < 0) > 0.25 and agree(np.median(values, axis=0)))
 
 
 def check_levels(values: Floats, trained: float, undetected: float) -> None:
@@ -74,7 +73,7 @@ def check_levels(values: Floats, trained: float, undetected: float) -> None:
     mean `floor_share`.
     """
     negative = np.mean(values < 0) > 0.25
-    scaled_cells = undetected > SPARSE and negative and not floor_share(values).any()
+    scaled_cells = undetected > SPARSE and negative and floor_share(values).mean() < undetected / 10
     if (centred := is_centred(values)) and not trained:
         warn(
             "The genes are centred, as they were in training. That is right only if the new "
@@ -98,12 +97,13 @@ def check_levels(values: Floats, trained: float, undetected: float) -> None:
         )
 
 
-def check_order(values: Floats, baseline: Floats) -> None:
-    """Compare the order of the genes with a `baseline` in which it is pronounced."""
-    levels = rank_scores(values, cells=False).mean(axis=0)
-    if min(len(baseline), 2 * np.sum(levels > levels.min())) < 2 * _FEW or np.ptp(baseline) < 1:
+def check_order(rule: RankRule, values: Floats, measured: Bools) -> None:
+    """Compare the order of a bulk cohort's genes with that of the nearest training class."""
+    levels = rule.read(values, measured).mean(axis=0)
+    if rule.cells or len(levels) < 2 * _FEW or np.ptp(rule.baseline) < 1:
         return
-    agreement = np.corrcoef(levels.argsort().argsort(), baseline.argsort().argsort())[0, 1]
+    orders = np.vstack([levels, rule.typical(measured)]).argsort().argsort()
+    agreement = np.corrcoef(orders)[0, 1:].max()
     if 0.2 < np.mean(values < 0) < 0.8 and agreement < 0.3:
         warn(
             "The values look like ratios to a common sample, or were centred in a larger cohort. "
@@ -117,17 +117,42 @@ def check_order(values: Floats, baseline: Floats) -> None:
         )
 
 
-def check_platform(rule: RankRule, values: Matrix, measured: Bools, calls: Ints) -> None:
-    """Warn if a cohort gets a single call, and its references show another platform."""
-    if len(calls) >= 2 * _FEW and np.ptp(calls) == 0:
-        misfits = rule.levelled(rule.read(sample(values), measured), measured)[1]
-        if np.median(misfits) > 2 * rule.misfit:
+def on_another_platform(rule: RankRule, values: Floats, measured: Bools) -> bool:
+    """Whether the typical row's references stray far more than in training."""
+    return bool(
+        np.median(rule.levelled(rule.read(values, measured), measured)[1]) > 2 * rule.misfit
+    )
+
+
+def check_mix(rule: RankRule, values: Floats, measured: Bools, calls: Ints) -> None:
+    """Warn if rescaled `calls` have another mix than the references, on their platform, show."""
+    if not on_another_platform(rule, values, measured):
+        alone, n = (
+            rule.logits(rule.read(values, measured), measured).argmax(axis=1),
+            len(rule.means),
+        )
+        mixes = [np.bincount(each, minlength=n) / len(each) for each in (alone, calls)]
+        if np.abs(mixes[0] - mixes[1]).sum() / 2 > 0.25:
             warn(
-                "Every sample gets the same call, on a platform unlike that of training. If that "
-                "is unexpected, the platform has moved the cut-off, though not the ranking.",
-                "Set the cut-off in samples of known class, by validating with a specificity.",
-                RESCALE,
+                "The reference genes show no change of platform, but another mix of classes than "
+                "in training. Standardising the cohort then makes many calls wrong.",
+                f"Leave out {arg('rescale', True)}.",
             )
+
+
+def check_variety(rule: RankRule, values: Floats, measured: Bools, calls: Ints) -> None:
+    """Warn if a cohort gets a single call, and its references show another platform."""
+    if (
+        len(calls) >= 2 * _FEW
+        and np.ptp(calls) == 0
+        and on_another_platform(rule, values, measured)
+    ):
+        warn(
+            "Every sample gets the same call, on a platform unlike that of training. If that "
+            "is unexpected, the platform has moved the cut-off, though not the ranking.",
+            "Set the cut-off in samples of known class, by validating with a specificity.",
+            RESCALE,
+        )
 
 
 def other_scale(rule: ValueRule, values: Floats, measured: Bools) -> str:
@@ -140,11 +165,8 @@ def other_scale(rule: ValueRule, values: Floats, measured: Bools) -> str:
     if np.median(beyond) - 2 / np.sqrt(n) > 0.25:
         return "most genes lie outside the means of all training classes"
     level, ends = z.mean(axis=1), means.mean(axis=1)
-    astray = (
-        np.maximum(ends.min() - level, level - ends.max())
-        / (rule.drift + 0.05)
-        / np.sqrt(len(own) / k)
-    )
+    drift = (rule.drift + 0.05) * np.sqrt(len(own) / k)
+    astray = np.maximum(ends.min() - level, level - ends.max()) / drift
     if np.quantile(astray, 0.85) > 2 + 2 / np.sqrt(n):
         return "in many samples the genes are all higher, or all lower, than in any training class"
     # Medians, as a few genes of a linear scale are often far out. Normal noise gives 0.67.

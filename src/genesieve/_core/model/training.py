@@ -20,6 +20,7 @@ from genesieve._core.types import Bools, Floats, Ints
 
 _ROWS, _FEWEST_ROWS = 5000, 100  # in all, and of each class: more barely move a linear model
 _AS_GOOD, _OF_USE = 0.9, 0.4  # shares of another rule's skill
+_SMALLEST_ASSAY = 12  # the ranks among fewer genes lose too much
 _SKILLED = 0.2  # ranks that reach this skill are kept, whatever the values reach
 
 
@@ -77,7 +78,8 @@ class Trainer:
         undetected = float(np.mean(floor_share(values) if len(genes) > 1 else values == 0))
         cells, columns = undetected > scale.SPARSE, genes
         # Among many types of cell, the other types' markers are the references.
-        if not (self._for_assay or (cells and design.n_classes > 2)):
+        self_contained = cells and design.n_classes > 2 and len(genes) >= _SMALLEST_ASSAY
+        if not (self._for_assay or self_contained):
             columns = np.append(genes, self._survey.references(genes))
             values = self._read(columns)
         lesson = _Lesson(regression, values, len(genes), groups, cells)
@@ -94,7 +96,7 @@ class Trainer:
         rules["rescaled"] = lesson.fit("rescaled")[0]
         for name, factor in self._factors(lesson, rules).items():
             rules[name] = replace(rules[name], weights=rules[name].weights * factor)
-        if design.outcome == "number":
+        if design.values is not None and design.events is None:
             model = replace(model, intercepts=np.array([0, regression.shares @ design.values]))
         return replace(model, unevenness=0.0 if centred else self._unevenness(values), **rules)
 

@@ -182,8 +182,11 @@ class ScoreTrial:
     def _risk_sets(self, rows: Bools) -> tuple[Floats, Floats, Floats]:
         """Return all times, and the weight of the `rows` at risk and with an event at each."""
         times, at = np.unique(self.values, return_inverse=True)
-        w = self.weights * rows
-        return times, np.bincount(at, w)[::-1].cumsum()[::-1], np.bincount(at, w * self.events)
+        assert self.events is not None
+        leaving, deaths = (
+            np.bincount(at, self.weights * own).astype(float) for own in (rows, rows & self.events)
+        )
+        return times, leaving[::-1].cumsum()[::-1], deaths
 
     def _log_rank(self) -> float:
         """Test the halves of high and low risk against each other."""
@@ -213,7 +216,8 @@ def _share(hits: Bools, weights: Floats, donors: Ints) -> tuple[float, float, fl
         variance = influence @ influence * n / (n - 1) * (stdtrit(n - 1, _LEVEL) / z) ** 2
         n = np.clip(p * (1 - p) / (variance + 1e-12), n, len(hits))
     middle, reach = p + z**2 / (2 * n), z * np.sqrt(p * (1 - p) / n + (z / (2 * n)) ** 2)
-    return p, *np.clip(np.array([middle - reach, middle + reach]) / (1 + z**2 / n), [0, p], [p, 1])
+    low, high = np.array([middle - reach, middle + reach]) / (1 + z**2 / n)
+    return p, np.clip(low, 0, p), np.clip(high, p, 1)
 
 
 def _auc(case: Bools, scores: Floats, weights: Floats, donors: Ints) -> tuple[float, float, float]:
@@ -226,7 +230,7 @@ def _auc(case: Bools, scores: Floats, weights: Floats, donors: Ints) -> tuple[fl
     sizes = [len(np.unique(donors[rows])) for rows in (case, ~case)]
     corrections = [np.sqrt(size / max(size - 1, 1)) for size in sizes]
     parts = cases * (beaten - area) * corrections[0] + controls * (beating - area) * corrections[1]
-    return _rank_interval(area, np.bincount(donors, parts), *sizes)
+    return _rank_interval(area, np.bincount(donors, parts).astype(float), *sizes)
 
 
 def _rank_interval(share: float, influence: Floats, m: int, n: int) -> tuple[float, float, float]:

@@ -22,7 +22,7 @@ from genesieve.pl._validation import bounded
 PREDICTED = Outputs("Predictions", ("predictions.csv",))
 VALIDATED = Outputs("Validation", ("predictions.csv", "validation.csv", "validation.png"))
 
-_LOADED = {"layer": "X"}  # where a job has the values, whichever layer they came from
+_LOADED: dict[str, Any] = {"layer": "X"}  # a job's values are there, whatever their source
 _HOW_READ = {
     "with_references": "Each sample was read alone, by the panel's ranks among reference genes.",
     "alone": "Each sample was read alone, by the ranks of the panel's genes among themselves.",
