@@ -50,7 +50,7 @@ def _regress(
     scores: Floats, trait: Floats | Bools, nuisance: Floats, donors: Ints
 ) -> Association | None:
     """Regress each column of `scores` on `trait`, an intercept and the columns of `nuisance`."""
-    columns = np.column_stack([trait, nuisance])
+    columns = np.column_stack([trait.astype(np.float64), nuisance])
     levels = recoded(columns[:, 0])
     _, first, cell, sizes = np.unique(donors * (levels.max() + 1) + levels, True, True, True)
     root = 1 / np.sqrt(sizes[cell] * np.bincount(donors[first])[donors])

@@ -135,11 +135,13 @@ def module_hubs(
         r = links["correlation"].to_numpy()
         axis.add_collection(LineCollection(lines, colors=colours.to_rgba(r), linewidths=1.2))
         fill = np.where(rows["weight"] > 0, "0.2", "white")
-        axis.scatter(*points.T, 10 + 110 * rows["kme"] ** 2, fill, edgecolors="0.2", zorder=3)
+        area = 10 + 110 * rows["kme"] ** 2
+        axis.scatter(points[:, 0], points[:, 1], s=area, c=fill, edgecolors="0.2", zorder=3)
         for gene, angle in zip(rows["gene"], angles, strict=True):
             flipped = np.cos(angle) < -1e-9
             axis.text(
-                *1.13 * at[gene],
+                1.13 * np.cos(angle),
+                1.13 * np.sin(angle),
                 short(gene),
                 rotation=np.degrees(angle) + 180 * flipped,
                 rotation_mode="anchor",

@@ -67,7 +67,8 @@ def permutation_test(
 
         def one(k: int) -> int:
             z, influence = _standardised(residuals(k), conditions)
-            r = _linear(np.bincount(units.of_sample, influence), unit_sizes, labels, len(sizes))
+            sums = np.bincount(units.of_sample, influence).astype(np.float64, copy=False)
+            r = _linear(sums, unit_sizes, labels, len(sizes))
             squares = z.sum(axis=1) ** 2
             few = sizes * squares.mean() ** 2 <= _LINEAR_FROM * np.mean(squares**2)
             if few.any():
@@ -153,5 +154,5 @@ def _exact(
                 summed = np.float32(0)
                 for j in range(m):
                     summed += (z[i, j] - mean[j]) * scale[j]
-                total += summed * summed
+                total += float(summed * summed)
             out[b, c] = total / (m * (m - 1))

@@ -1,7 +1,7 @@
 """``genesieve modules``. The docstring is the text of ``--help``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -84,8 +84,8 @@ def modules(
     n_modules
         Number of modules. By default the data decide.
     """
-    search = {"n_comps": n_comps, "n_genes": n_genes, "penalty": penalty, "n_modules": n_modules}
-    search = {name: value for name, value in search.items() if value is not None}
+    given = {"n_comps": n_comps, "n_genes": n_genes, "penalty": penalty, "n_modules": n_modules}
+    search: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     for name, value in {"--fit-on": fit_on, "--test-sets": test_sets, "--groups": groups}.items():
         if groupby is None and value:
             raise InputError(f"{name} needs the conditions.", "Pass --groupby.")

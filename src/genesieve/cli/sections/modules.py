@@ -62,8 +62,8 @@ def add(
         write_model(adata, job.folder / _MODEL, key="gene_modules")
         advice += f" To check the modules in a second cohort, run it with --trained {_MODEL}."
         findings.append(
-            "No step of the search could have done more than "
-            f"{max(adata.uns['sparse_pca']['gap'], 1e-4):.2%} better."
+            "Each convex program of the search was solved to within "
+            f"{max(adata.uns['sparse_pca']['gap'], 1e-4):.2%} of its optimum."
         )
     _add_modules(job, adata, groupby, findings, advice, tables, params_of(adata, *keys))
 
