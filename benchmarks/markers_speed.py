@@ -39,7 +39,9 @@ def measure(data, repeat, settings):
     """Return the seconds of `markerpen` and of `abundance`, and the worst gap."""
     adata, priors = data()
     with warnings.catch_warnings(action="ignore"):
-        gs.tl.markerpen(adata[:50, :2000].copy(), {"warm-up": adata.var_names[:5]}, penalty=0.45)
+        for penalty in (0.45, "auto"):
+            some = adata[:50, :2000].copy()
+            gs.tl.markerpen(some, {"warm-up": some.var_names[:5]}, penalty=penalty)
         refining = seconds(lambda: gs.tl.markerpen(adata, priors, n_jobs=1, **settings), repeat)
     scoring = seconds(lambda: gs.tl.abundance(adata, n_jobs=1), repeat)
     return refining, scoring, float(adata.uns["markerpen"]["fits"]["gap"].max())

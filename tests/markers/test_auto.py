@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import genesieve as gs
+from genesieve._core.markerpen import samples
 
 
 def refined(adata, priors, **settings):
@@ -42,6 +43,16 @@ def test_a_tight_batch_module_does_not_capture_the_list(mixture, n):
     adata.X[:, 70:400] += np.random.default_rng(1).uniform(-7, 7, (n, 1))  # the wrong genes too
     assert_recovers(refined(adata, priors), truth)
     assert len(refined(adata, priors, penalty=0.3)["NK/T"]) > 300
+
+
+def test_the_sketch_of_many_samples_agrees_with_exact_eigenvectors(mixture, monkeypatch):
+    adata, priors, _ = mixture(n=1100)
+    tables = [gs.get.markers_df(gs.tl.markerpen(adata, priors, copy=True))]
+    monkeypatch.setattr(samples, "MOST_HELD_SAMPLES", 2000)
+    monkeypatch.setattr(samples, "_MOST_EXTREMES", 0)
+    tables.append(gs.get.markers_df(gs.tl.markerpen(adata, priors, copy=True)))
+    sketched, exact = (table.set_index("gene")["specificity"] for table in tables)
+    np.testing.assert_allclose(sketched, exact[sketched.index], atol=0.1)
 
 
 def test_library_size_does_not_make_markers(mixture):

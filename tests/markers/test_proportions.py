@@ -71,7 +71,7 @@ def test_markers_that_the_platform_cannot_see_do_not_flatten_the_differences():
     adata.X[:, 60:90] = adata.X[:, 60:90].mean(axis=0) * np.random.default_rng(1).lognormal(
         0, 0.1, (80, 30)
     )
-    assert np.polyfit(truth["B"], estimated(adata, reference)["B"], 1)[0] > 0.8  # equal weights: 0.5
+    assert np.polyfit(truth["B"], estimated(adata, reference)["B"], 1)[0] > 0.8  # equal weights give 0.6
 
 
 def test_intervals_cover_the_truth_and_widen_with_the_bias():
