@@ -88,7 +88,7 @@ class Deflated(Gram):
         self.unexplained -= c * c
         self._downdate(c)
 
-    def exceeded_by(self, count: int) -> float:
+    def exceeded_by(self, count: float) -> float:
         """Return a level that about `count` tracked entries exceed; 0 if there are fewer."""
         reached = np.flatnonzero(self._counts[::-1].cumsum() >= count)
         return self._top * (1 - (reached[0] + 1) / _BINS) ** 2 if len(reached) else 0.0

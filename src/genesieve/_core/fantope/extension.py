@@ -4,10 +4,10 @@ For any symmetric M with ``|S - M| <= penalty`` in every entry, the top d eigenv
 bound on the optimum. Ours is S soft-thresholded, and therefore sparse, except for two dense parts.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from genesieve._core import parallel
 from genesieve._core.jit import kernel
@@ -15,7 +15,6 @@ from genesieve._core.matrix.gram import Gram
 from genesieve._core.matrix.graph import Ends, Graph
 from genesieve._core.types import Floats, Ints
 
-_WORKING, _CORE, _BORDER = 1, 2, 4
 _CHUNK_VALUES = 2**17
 _CROSS_STEPS = 40
 _PANEL = 8  # columns multiplied at a time; a fixed number lets the compiler unroll the loop
@@ -41,29 +40,34 @@ class Thresholded:
         values = graph.values - np.clip(graph.values, -cut, cut)
         self._edges = place[graph.rows], place[graph.columns], values
 
-    def times(self, vectors: Floats, roles: NDArray[np.uint8] | None = None) -> Floats:
-        """Multiply by columns, leaving out the off-diagonal entries of the dense parts."""
-        roles = np.zeros(len(vectors), np.uint8) if roles is None else roles
+    def times(self, vectors: Floats) -> Floats:
+        """Multiply by columns."""
+        out = self.diagonal[:, None] * vectors
+        for first in range(0, vectors.shape[1], _PANEL):
+            part, panel = vectors[:, first : first + _PANEL], np.zeros((2, len(vectors), _PANEL))
+            panel[0, :, : part.shape[1]] = part
+            _add_edges(*self._edges, panel[0].ravel(), panel[1].ravel())
+            out[:, first : first + _PANEL] += panel[1, :, : part.shape[1]]
+        return out
 
-        def multiply(first: int) -> Floats:
-            part, panel = vectors[:, first : first + _PANEL], np.zeros((len(vectors), _PANEL))
-            panel[:, : part.shape[1]] = part
-            out = self.diagonal[:, None] * panel
-            _add_edges(*self._edges, roles, panel.ravel(), out.ravel())
-            return out[:, : part.shape[1]]
-
-        return np.hstack([multiply(first) for first in range(0, vectors.shape[1], _PANEL)])
+    def without(self, *blocks: tuple[Ints, Ints]) -> "Thresholded":
+        """Set to zero the entries between two sets of genes, for each of some `blocks`."""
+        rows, columns, values = self._edges
+        rest, kept = copy(self), np.ones(len(values), dtype=bool)
+        rest.diagonal = self.diagonal.copy()
+        for block in blocks:
+            first, second = np.zeros((2, len(self.genes)), dtype=bool)
+            first[block[0]], second[block[1]] = True, True
+            kept &= ~(first[rows] & second[columns] | second[rows] & first[columns])
+            rest.diagonal[first & second] = 0
+        rest._edges = rows[kept], columns[kept], values[kept]
+        return rest
 
 
 @kernel(reorder_sums=True)
-def _add_edges(
-    rows: Ends, columns: Ends, values: Floats, roles: NDArray[np.uint8], x: Floats, out: Floats
-) -> None:
+def _add_edges(rows: Ends, columns: Ends, values: Floats, x: Floats, out: Floats) -> None:
     for edge in range(len(values)):
         i, j, value = rows[edge], columns[edge], values[edge]
-        either = roles[i] | roles[j]
-        if roles[i] & roles[j] & _WORKING or (either & _CORE and either & _BORDER):
-            continue
         for k in range(_PANEL):
             at_i, at_j = np.uint64(i * _PANEL + k), np.uint64(j * _PANEL + k)
             out[at_i] += value * x[at_j]
@@ -75,6 +79,7 @@ class Extension:
     """M over all genes. On the working set it is the solver's; `cross` joins it to its border."""
 
     rest: Thresholded
+    """All but the dense parts."""
     working: Ints
     inner: Floats
     core: Ints
@@ -85,12 +90,8 @@ class Extension:
 
     def times(self, vectors: Floats) -> Floats:
         """Multiply by columns."""
-        roles = np.zeros(len(vectors), np.uint8)
-        roles[self.working] = _WORKING
-        roles[self.core] |= _CORE
-        roles[self.border] = _BORDER
-        out, inside = self.rest.times(vectors, roles), vectors[self.working]
-        out[self.working] += self.inner @ inside - self.rest.diagonal[self.working, None] * inside
+        out = self.rest.times(vectors)
+        out[self.working] += self.inner @ vectors[self.working]
         out[self.border] += self.cross @ vectors[self.core]
         out[self.core] += self.cross.T @ vectors[self.border]
         return out
@@ -122,9 +123,8 @@ def extend(
     carries = heaviest((vectors**2).sum(axis=1), 1e-4)
     padded = np.zeros((len(rest.genes), vectors.shape[1]))
     padded[working] = vectors
-    roles = np.zeros(len(padded), np.uint8)
-    roles[working] = _WORKING
-    pull = (rest.times(padded, roles) ** 2).sum(axis=1)
+    rest = rest.without((working, working))
+    pull = (rest.times(padded) ** 2).sum(axis=1)
     pull[working] = 0
     core, border = working[carries], heaviest(pull, negligible)
 
@@ -136,7 +136,7 @@ def extend(
         cross = np.vstack(
             list(parallel.imap(lambda s: _orthogonal_rows(s, rest.penalty, basis), chunks))
         )
-    return Extension(rest, working, inner, core, border, cross)
+    return Extension(rest.without((core, border)), working, inner, core, border, cross)
 
 
 def heaviest(mass: Floats, remainder: float) -> Ints:

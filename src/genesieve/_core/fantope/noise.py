@@ -54,8 +54,8 @@ class Noise:
         usual = 2 * np.log(self.n_samples) / self.n_samples
         share = np.clip(np.quantile(outlier_share, 0.75) - usual, 0, 0.999)
         r = np.clip((typical - share) / (1 - share), 0, 1 - 1e-12)
-        n = min(self.n_samples, 10 / max(share, 1e-12))
-        log_ratio = -(n - 2) / 2 * (np.log1p((k - 1) * r) + (k - 1) * np.log1p(-r))
+        log_determinant = np.log1p((k - 1) * r) + (k - 1) * np.log1p(-r)
+        log_ratio = -(self.n_samples - 2) / 2 * log_determinant
         return float(log_ratio / (np.log(self.n_genes / k) + _SEARCH_COST))
 
 

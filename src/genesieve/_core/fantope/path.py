@@ -1,4 +1,4 @@
-"""Choose the penalty of the joint program by lowering it step by step, each solve starting from the last."""
+"""Choose the penalty of the joint program by lowering it, each solve starting from the last."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field

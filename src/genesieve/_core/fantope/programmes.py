@@ -27,10 +27,11 @@ _LINKS_PER_GENE = 2
 _BELOW = 0.85  # a penalty well below the top correlations keeps the solution near rank one
 _CUT = 0.1  # of the largest loading: smaller ones become zero
 _FEWEST_GENES = 4
-_MARGIN = 5  # the evidence must be enough for this many more genes than a programme has
+_MARGIN = 10  # the evidence must be enough for this many more genes than a programme has
 _DISTINCT = 0.78  # two parts of a solution are programmes if their factors correlate less
-_ROOM = 150  # genes that a proof may need, whatever the size of the solution
+_ROOM = 80  # genes that a proof may need, whatever the size of the solution
 _MOST_FOR_FAINT = 20_000  # with more genes, too few of the small correlations are tracked
+_REGROWTH = 1.7
 _PATIENCE = 8
 _MOST_STEPS = 200
 
@@ -60,7 +61,7 @@ class ProgrammeSearch:
     def run(self) -> list[Programme]:
         """Find the programmes, or else look once for one that no pair of genes gives away."""
         self.gram.expect_rows()
-        self._deflated = Deflated(self.gram)
+        self._deflated, self._affordable = Deflated(self.gram), np.inf
         found = self._sequence()
         if not found and (faint := faint_programme(self.gram, self.noise, self.rng)):
             self._deflated, start = faint
@@ -91,8 +92,11 @@ class ProgrammeSearch:
     def _step(self, penalty: float, noise: Noise) -> list[Programme]:
         """Find the strongest programmes that are left, if chance does not explain them; deflate.
 
-        The penalty rises while a diffuse network of weak links rivals the solution.
+        The penalty rises while a diffuse network of weak links rivals the solution. The next step
+        starts from a little below where this one ends, counted in links.
         """
+        self._affordable *= _REGROWTH
+        penalty = max(penalty, self._deflated.exceeded_by(self._affordable))
         graph = self._deflated.graph.above(penalty)
         self.gram.expect(graph.degrees(self.gram.size, graph.values**2))
         while True:
@@ -104,9 +108,10 @@ class ProgrammeSearch:
                     self._deflated.regress_out(genes, weights)
                     return []
                 with suppress(CrowdedError):
-                    return self._extract(self._solve(graph, start, 2 * room), noise, _MARGIN)
+                    return self._extract(self._solve(graph, start, 4 * room), noise, _MARGIN)
             penalty *= 1.1
             graph = graph.above(penalty)
+            self._affordable = max(len(graph.values), 100)
 
     def _solve(self, graph: Graph, start: WarmStart, max_size: float = np.inf) -> WorkingSetFit:
         return solve(
@@ -177,7 +182,7 @@ def _local_optimum(
     leading = pairs.vectors[:, 0]
     near = heaviest(leading**2, 0.01)
     near = np.sort(
-        near[np.argsort(-np.abs(leading[near]))[: max(_ROOM, int(2 / (leading**4).sum()))]]
+        near[np.argsort(-np.abs(leading[near]))[: max(300, int(2 / (leading**4).sum()))]]
     )
     genes, v = rest.genes[near], leading[near]
     m = gram.block(genes, genes)

@@ -21,10 +21,9 @@ from genesieve._core.types import Bools, Floats, Ints
 from genesieve._messages import InputError, arg
 
 _STANDS_OUT = 1.3  # times the geometric mean of a module's background and top loadings
+_ABOVE_ALL = 3.2  # times the root mean square of all its loadings
 _STANDARD_ERRORS = 4
 _SURE = 0.8  # a gene that correlates this well with a score joins a module in any case
-_ROUNDS = 2
-_FORCE = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +95,12 @@ def find_modules(
     else:
         weights = _clusters(loadings, on_z.T @ products, n_modules)
         products = gram.times(weights)
-    core = weights != 0
-    for _ in range(_ROUNDS if core.size else 0):
-        weights = _members(gram, noise, weights, products, core & (_FORCE or n_modules is not None))
-        kept = weights.any(axis=0)
-        weights, core = weights[:, kept], core[:, kept]
-        if not kept.any():
-            break
-        products = gram.times(weights)
+    if not weights.size:
+        return []
+    members = _members(gram, noise, weights, products, keep_cores=n_modules is not None)
+    kept = members.any(axis=0)
+    core, weights = weights[:, kept] != 0, members[:, kept]
+    products = gram.times(weights)
 
     modules = []
     for k, column in enumerate(weights.T):
@@ -123,11 +120,14 @@ def _distinct(loadings: Floats, covariance: Floats) -> list[int]:
     return kept
 
 
-def _members(gram: Gram, noise: Noise, weights: Floats, products: Floats, fixed: Bools) -> Floats:
+def _members(
+    gram: Gram, noise: Noise, weights: Floats, products: Floats, keep_cores: bool
+) -> Floats:
     """Assign all genes to the scores that have these `weights`; return their new weights.
 
     A gene's loading is its correlation with a score after the scores are made orthogonal with the
     least change (Löwdin), so that a module is not credited with the genes of one that it follows.
+    A gene that has a weight stays, if nothing claims it or we `keep_cores`.
     """
     sd = np.sqrt((weights * products).sum(axis=0))
     kme = products / sd
@@ -136,16 +136,14 @@ def _members(gram: Gram, noise: Noise, weights: Floats, products: Floats, fixed:
     sizes, explained = np.abs(loadings), (loadings**2).sum(axis=1, keepdims=True)
 
     error = np.sqrt(np.maximum(1 - explained, 1e-3) / max(noise.n_samples - 1 - len(sd), 1))
-    top = np.sort(sizes, axis=0)[-5:].mean(axis=0)
-    background = np.maximum(1.48 * np.median(sizes, axis=0), 1e-6)
-    cut = np.minimum(_STANDS_OUT * np.sqrt(background * top), 0.7 * top)
-    claims = (
-        sizes / cut * (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) * (loadings * kme > 0)
-    )
-    unclaimed, sure = ~claims.any(axis=1), max(_SURE, noise.correlation(1.5))
+    cut = _cuts(sizes)
+    passes = (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) & (loadings * kme > 0)
+    claims = np.where(passes, sizes / cut, 0)
+    unclaimed, sure = ~passes.any(axis=1), max(_SURE, noise.correlation(1.5))
     claims[unclaimed] = (np.abs(kme) * (np.abs(kme) > sure))[unclaimed]
     claims[gram.outlier_share >= dominating_share(gram.n_samples)] = 0
-    claims[fixed.any(axis=1)] = (sizes * fixed + fixed)[fixed.any(axis=1)]
+    stays = weights.any(axis=1) & (keep_cores | ~claims.any(axis=1))
+    claims[stays] = np.where(weights != 0, 1 + sizes, 0)[stays]
 
     genes = np.flatnonzero(claims.any(axis=1))
     own, new = claims[genes].argmax(axis=1), np.zeros_like(weights)
@@ -153,6 +151,17 @@ def _members(gram: Gram, noise: Noise, weights: Floats, products: Floats, fixed:
     marking = sizes[genes, own] ** 2 / np.sqrt(explained[genes, 0])
     new[genes, own] = np.copysign(np.maximum(marking, 1e-6), kme[genes, own])
     return new
+
+
+def _cuts(sizes: Floats) -> Floats:
+    """Return the loading that a member must exceed, for each column of `sizes` of loadings.
+
+    It depends on how the loadings are distributed, and not on the numbers of genes or samples.
+    """
+    top = np.sort(sizes, axis=0)[-5:].mean(axis=0)
+    background = np.maximum(1.48 * np.median(sizes, axis=0), 1e-6)
+    between = _STANDS_OUT * np.sqrt(background * top)
+    return np.min([between, _ABOVE_ALL * np.sqrt((sizes**2).mean(axis=0)), 0.7 * top], axis=0)
 
 
 def _clusters(loadings: Floats, covariance: Floats, n_modules: int) -> Floats:
