@@ -64,7 +64,7 @@ class FantopePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     penalty_, objective_, bound_, gap_, n_iter_
         The program that was solved, and how well; of a sequence, the step with the widest gap.
     outliers_
-        The rows that `fit` left out as extreme.
+        The rows that `fit` found to be extreme.
     """
 
     def __init__(
@@ -126,9 +126,14 @@ class FantopePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 matrix, design = matrix.select(~outlying), design.select(~outlying)
                 moments = scan(matrix)
             found = search_components(matrix, moments, design, options, rng)
-        self.outliers_ = np.delete(np.arange(values.shape[0]), matrix.rows[found.rows])
+        self.outliers_ = np.delete(
+            np.arange(values.shape[0]), matrix.rows[found.rows & ~found.culprits]
+        )
         if len(self.outliers_):
-            warn(f"Outlying samples are left out of the fit: rows {listing(self.outliers_, 20)}.")
+            warn(
+                f"Outlying samples are left out, or the components that they make: rows "
+                f"{listing(self.outliers_, 20)}."
+            )
         found.result.warn_if_doubtful(options.tol)
         self._scatter: RunningScatter | None = None
         self._keep(found.result, found.moments, options)

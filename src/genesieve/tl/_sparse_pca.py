@@ -52,7 +52,7 @@ def sparse_pca(
     steps is greedy. Expects log-normalised expression, of all genes or of the variable ones.
 
     Unless `penalty` is a number, samples so extreme that they would make a component by themselves
-    are left out of the fit, and named.
+    are named, and they or that component are left out.
 
     Parameters
     ----------
@@ -154,14 +154,15 @@ def sparse_pca(
         scores = score_everyone(adata, layer, study, found.adjusted, found.model)
 
     log(f"sparse_pca: {scores.shape[1]} components, {len(names):,} genes")
-    if extreme := list(map(str, adata.obs_names[data.matrix.rows[~found.rows]])):
+    kept = found.rows & ~found.culprits
+    if extreme := list(map(str, adata.obs_names[data.matrix.rows[~kept]])):
         warn(
-            f"Outlying samples are left out of the fit: {listing(extreme, 20)}. They are so "
-            "extreme in some genes that they would make components by themselves.",
+            f"Outlying samples would make components by themselves: {listing(extreme, 20)}. They "
+            "are extreme in some genes, and are left out, or else those components are.",
             "Check that the values are on a log scale, and these samples for contamination.",
         )
     result.warn_if_doubtful(options.tol)
-    design = replace(data.design, outliers=data.design.outliers + extreme).keeping(found.rows)
+    design = replace(data.design, outliers=data.design.outliers + extreme).keeping(kept)
     masks = {"mask_obs": (mask_obs, fitted_slot), "mask_var": (mask_var, searched_slot)}
     by_name = {name: m if isinstance(m, str | None) else slot for name, (m, slot) in masks.items()}
     path = pd.DataFrame(result.path)

@@ -1,7 +1,9 @@
 """Sparse PCA of one matrix S: choose the penalty, solve, certify and derive the loadings."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from genesieve._core.fantope.footprint import require_room
 from genesieve._core.fantope.noise import MIN_CELLS, Noise
 from genesieve._core.fantope.options import SpcaOptions
 from genesieve._core.fantope.path import PenaltyPath
-from genesieve._core.fantope.programmes import ProgrammeSearch, faint_programme
+from genesieve._core.fantope.programmes import ProgrammeSearch, faint_graph
 from genesieve._core.fantope.working_set import WarmStart, WorkingSetFit, solve
 from genesieve._core.lanczos import top_eigenpairs, upper_bounds
 from genesieve._core.matrix.gram import TILE_ROWS, Gram
@@ -59,11 +61,19 @@ class SparsePca:
 
 
 def fit_components(
-    gram: Gram, noise: Noise, places: Bools, options: SpcaOptions, rng: np.random.Generator
+    gram: Gram,
+    noise: Noise,
+    places: Bools,
+    options: SpcaOptions,
+    rng: np.random.Generator,
+    sound: Callable[[Floats], Bools] | None = None,
 ) -> SparsePca:
-    """Run sparse PCA. `places` marks the genes of `gram` among those that the result covers."""
+    """Run sparse PCA. `places` marks the genes of `gram` among those that the result covers.
+
+    A sequence keeps only the columns of loadings that `sound` marks.
+    """
     if options.d is None:
-        result = _one_by_one(gram, noise, options, rng)
+        result = _one_by_one(gram, noise, options, rng, sound)
     else:
         result = _jointly(gram, noise, options.d, options, rng)
     spread = (_padded(part, places, len(places)) for part in (result.loadings, result.factor))
@@ -71,10 +81,20 @@ def fit_components(
 
 
 def _one_by_one(
-    gram: Gram, noise: Noise, options: SpcaOptions, rng: np.random.Generator
+    gram: Gram,
+    noise: Noise,
+    options: SpcaOptions,
+    rng: np.random.Generator,
+    sound: Callable[[Floats], Bools] | None,
 ) -> SparsePca:
     clock = time.perf_counter()
     found = ProgrammeSearch(gram, noise, options.tol, options.max_iter, options.solver, rng).run()
+    vectors = np.zeros((gram.size, len(found)))
+    for k, programme in enumerate(found):
+        vectors[programme.genes, k] = programme.loadings
+    if found and sound:
+        kept = sound(vectors)
+        found, vectors = list(compress(found, kept)), vectors[:, kept]
     if not found:
         none, nothing = np.zeros((gram.size, 0)), np.zeros(0)
         path = _path(nothing, nothing, nothing, nothing > 0)
@@ -82,7 +102,6 @@ def _one_by_one(
         numbers = np.nan, np.nan, np.nan, np.nan, 0
         return SparsePca(none, nothing, none, *numbers, path, _history([], 0, 0, 1), doubt)
 
-    vectors = np.hstack([_padded(p.loadings[:, None], p.genes, gram.size) for p in found])
     covariance = np.array([p.with_all for p in found]) @ vectors
     components = loadings.arrange(vectors, covariance)
     steps = list(dict.fromkeys(p.step for p in found))
@@ -173,8 +192,8 @@ def _program(
     chosen = path.choose()
     is_noise = not any(point.real.any() for point in path.points)
     faint = is_noise and path.d == 1 and not options.n_genes
-    if faint and (found := faint_programme(gram, path.noise, path.rng)):
-        return found[1].penalty, threshold(gram, found[1].penalty), None, False
+    if faint and (low := faint_graph(gram, path.noise, path.rng)):
+        return low.level, low, None, False
     return chosen.penalty, path.graph, chosen.fit, is_noise
 
 

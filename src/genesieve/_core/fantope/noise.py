@@ -31,9 +31,9 @@ class Noise:
         return self.correlation(0.6)
 
     @property
-    def published_penalty(self) -> float:
-        """The choice of Qiu et al. (2023), which finds programmes with no pair beyond chance."""
-        return 0.5 * float(np.sqrt(np.log(max(self.n_genes, 10)) / self.n_samples))
+    def faint_penalty(self) -> float:
+        """About the choice of Qiu et al. (2023), for programmes with no pair beyond chance."""
+        return self.correlation(0.25)
 
     def less(self, n_regressors: int) -> "Noise":
         """Describe the residuals of a regression."""

@@ -17,20 +17,20 @@ from genesieve._core.fantope.noise import Noise
 from genesieve._core.fantope.working_set import CrowdedError, WarmStart, WorkingSetFit, solve
 from genesieve._core.lanczos import top_eigenpairs
 from genesieve._core.matrix.gram import Gram
-from genesieve._core.matrix.graph import Graph
+from genesieve._core.matrix.graph import Graph, threshold
 from genesieve._core.types import Bools, Floats, Ints
 
 SAME_PROGRAMME = 0.9
 """Scores that correlate more than this are those of one programme."""
 
-_LINKS_PER_GENE = 2
+_LINKS_PER_GENE, _MOST_LINKS = 2, 10_000  # the top correlations, which set a step's penalty
 _BELOW = 0.85  # a penalty well below the top correlations keeps the solution near rank one
 _CUT = 0.1  # of the largest loading: smaller ones become zero
 _FEWEST_GENES = 4
 _MARGIN = 10  # the evidence must be enough for this many more genes than a programme has
 _DISTINCT = 0.78  # two parts of a solution are programmes if their factors correlate less
 _ROOM = 80  # genes that a proof may need, whatever the size of the solution
-_MOST_FOR_FAINT = 20_000  # with more genes, too few of the small correlations are tracked
+_MOST_FOR_FAINT = 6000  # genes; its proof needs a dense matrix over nearly all of them
 _REGROWTH = 1.7
 _PATIENCE = 8
 _MOST_STEPS = 200
@@ -63,14 +63,20 @@ class ProgrammeSearch:
         self.gram.expect_rows()
         self._deflated, self._affordable = Deflated(self.gram), np.inf
         found = self._sequence()
-        if not found and (faint := faint_programme(self.gram, self.noise, self.rng)):
-            self._deflated, start = faint
-            found = self._extract(self._solve(self._deflated.graph, start), self.noise, margin=0)
+        if not found and (graph := faint_graph(self.gram, self.noise, self.rng)):
+            fit = self._solve(self.gram, graph, graph.level)
+            genes, weights = _core(fit)
+            # Each gene follows the whole score far more clearly than it does any other gene.
+            with_all = self.gram.covariances(genes, weights)
+            chance = self.noise.correlation(1) ** 2 * (with_all[genes] @ weights)
+            genes = np.union1d(genes, np.flatnonzero(with_all**2 > chance * self.gram.diagonal))
+            loadings = _refit(self.gram.block(genes, genes), with_all[genes])
+            found = [Programme(genes, loadings, self.gram.covariances(genes, loadings), fit)]
         return found
 
     def _sequence(self) -> list[Programme]:
         deflated, found, misses = self._deflated, list[Programme](), 0
-        links = _LINKS_PER_GENE * self.gram.size
+        links = min(_LINKS_PER_GENE * self.gram.size, _MOST_LINKS)
         deflated.gather(self.noise.lowest_penalty * deflated.diagonal[0] / 2)
         for _ in parallel.steps(range(_MOST_STEPS), "Finding programmes"):
             noise = self.noise.less(len(deflated.covariances))
@@ -104,21 +110,29 @@ class ProgrammeSearch:
             genes, weights = _core(start)
             room = max(_ROOM, 2 * len(genes))
             if n_rivals <= room:
-                if not self._is_real(genes, self.gram.block(genes, genes), noise, _MARGIN):
+                if not self._is_real(genes, self.gram.block(genes, genes), noise):
                     self._deflated.regress_out(genes, weights)
                     return []
                 with suppress(CrowdedError):
-                    return self._extract(self._solve(graph, start, 4 * room), noise, _MARGIN)
+                    fit = self._solve(self._deflated, graph, penalty, start, 4 * room)
+                    return self._extract(fit, noise)
             penalty *= 1.1
             graph = graph.above(penalty)
             self._affordable = max(len(graph.values), 100)
 
-    def _solve(self, graph: Graph, start: WarmStart, max_size: float = np.inf) -> WorkingSetFit:
+    def _solve(
+        self,
+        gram: Gram,
+        graph: Graph,
+        penalty: float,
+        start: WarmStart | None = None,
+        max_size: float = np.inf,
+    ) -> WorkingSetFit:
         return solve(
-            self._deflated,
+            gram,
             graph,
             1,
-            start.penalty,
+            penalty,
             tol=self.tol,
             max_iter=self.max_iter,
             rng=self.rng,
@@ -127,13 +141,13 @@ class ProgrammeSearch:
             max_size=max_size,
         )
 
-    def _extract(self, fit: WorkingSetFit, noise: Noise, margin: int) -> list[Programme]:
+    def _extract(self, fit: WorkingSetFit, noise: Noise) -> list[Programme]:
         """Turn a solution into programmes, and deflate by it."""
         deflated, (genes, weights) = self._deflated, _core(fit)
         s, found = self.gram.block(genes, genes), []
 
         def is_real(part: Ints) -> bool:
-            return self._is_real(genes[part], s[np.ix_(part, part)], noise, margin)
+            return self._is_real(genes[part], s[np.ix_(part, part)], noise)
 
         if not is_real(whole := np.arange(len(genes))):
             deflated.regress_out(genes, weights)
@@ -147,25 +161,21 @@ class ProgrammeSearch:
             deflated.regress_out(each.genes, each.loadings, each.with_all)
         return found
 
-    def _is_real(self, genes: Ints, s: Floats, noise: Noise, margin: int) -> bool:
+    def _is_real(self, genes: Ints, s: Floats, noise: Noise) -> bool:
         if len(genes) < min(_FEWEST_GENES, self.gram.size // 2):
             return False
         residual = self._deflated.residual(genes, s)
-        return noise.evidence(residual, self.gram.outlier_share[genes]) > len(genes) + margin
+        return noise.evidence(residual, self.gram.outlier_share[genes]) > len(genes) + _MARGIN
 
 
-def faint_programme(
-    gram: Gram, noise: Noise, rng: np.random.Generator
-) -> tuple[Deflated, WarmStart] | None:
-    """Look, at the published penalty, for a set of genes that chance does not explain."""
+def faint_graph(gram: Gram, noise: Noise, rng: np.random.Generator) -> Graph | None:
+    """Return the graph for a low penalty, if that shows genes that chance does not explain."""
     if gram.size > _MOST_FOR_FAINT:
         return None
-    deflated = Deflated(gram)
-    deflated.gather(penalty := noise.published_penalty * deflated.diagonal[0])
-    start, _ = _local_optimum(deflated, deflated.graph, max(penalty, deflated.graph.level), rng)
-    genes, _ = _core(start)
+    graph = threshold(gram, noise.faint_penalty * float(np.median(gram.diagonal)))
+    genes, _ = _core(_local_optimum(gram, graph, graph.level, rng)[0])
     evidence = noise.evidence(gram.block(genes, genes), gram.outlier_share[genes])
-    return (deflated, start) if _FEWEST_GENES <= len(genes) < evidence else None
+    return graph if _FEWEST_GENES <= len(genes) < evidence else None
 
 
 def _local_optimum(

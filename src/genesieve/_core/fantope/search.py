@@ -1,8 +1,8 @@
 """Sparse PCA of a study: adjust, and keep a few extreme samples from making the components.
 
 Genes that stand out in one and the same sample are correlated by that alone, often more than any
-real programme is. So the automatic modes leave out a sample that dominates many genes or a whole
-component, and then any gene that is still dominated by one sample, or is rarely detected.
+real programme is. So the automatic modes leave out a sample that dominates many genes, then any
+gene that is still dominated by one sample or is rarely detected, and last check the components.
 """
 
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ class SpcaSearch:
     result: SparsePca
     rows: Bools
     """False for the samples that were left out as extreme."""
+    culprits: Bools
+    """Those that hold most of a component. A sequence drops that; a joint program is refitted."""
     searched: Bools
     adjusted: Matrix
     moments: Moments
@@ -50,24 +52,43 @@ def search_components(
     rows = np.ones(len(design), dtype=bool)
     if options.automatic:
         rows = ~_dominating_genes(matrix, moments, common >= min(MIN_CELLS, len(design) / 20))
-    for refits_left in reversed(range(_MOST_REFITS + 1)):
-        kept, own = matrix.select(rows), design.select(rows)
-        stored = moments if rows.all() else scan(kept)
-        adjusted, left = adjust(kept, stored, own)
-        searched = searchable(left, common, options)
-        gram = gram_of(adjusted.select(columns=searched), left.select(searched), options.scale)
-        noise = Noise(independent_samples(adjusted.select(columns=searched), own), gram.size)
-        result = fit_components(gram, noise, searched, options, rng)
-        spread, total = options.scaling(left)
-        model = ScoreModel(left.mean, spread, result.loadings)
-        if not (options.automatic and refits_left):
+    found = _fit(matrix, moments, design, rows, common, options, rng)
+    for _ in range(_MOST_REFITS if options.d else 0):
+        rows = found.rows & ~found.culprits
+        if not found.culprits.any() or np.mean(~rows) > _MOST_EXTREME:
             break
-        several = np.count_nonzero(result.loadings, axis=0) > 1
-        extreme = _dominating_scores(adjusted, model, several & (result.doubt is None))
-        if not extreme.any() or np.sum(~rows) + extreme.sum() > _MOST_EXTREME * len(rows):
-            break
-        rows[rows] = ~extreme
-    return SpcaSearch(result, rows, searched, adjusted, left, model, total)
+        found = _fit(matrix, moments, design, rows, common, options, rng)
+    return found
+
+
+def _fit(
+    matrix: Matrix,
+    moments: Moments,
+    design: Design,
+    rows: Bools,
+    detections: Floats,
+    options: SpcaOptions,
+    rng: np.random.Generator,
+) -> SpcaSearch:
+    matrix, design, culprits = matrix.select(rows), design.select(rows), np.zeros_like(rows)
+    adjusted, moments = adjust(matrix, moments if rows.all() else scan(matrix), design)
+    searched, (spread, total) = searchable(moments, detections, options), options.scaling(moments)
+    values = adjusted.select(columns=searched)
+
+    def shared(loadings: Floats) -> Bools:
+        """Mark the components of which no one sample holds most, and note the samples that do."""
+        squares = project(values, moments.mean[searched], loadings / spread[searched, None]) ** 2
+        holds = squares > max(dominating_share(len(squares)), 0.5) * squares.sum(axis=0)
+        culprits[rows] = holds.any(axis=1)
+        return ~holds.any(axis=0)
+
+    gram = gram_of(values, moments.select(searched), options.scale)
+    noise = Noise(independent_samples(values, design), gram.size)
+    result = fit_components(gram, noise, searched, options, rng, shared)
+    if options.automatic and options.d:
+        shared(result.loadings[searched])
+    model = ScoreModel(moments.mean, spread, result.loadings)
+    return SpcaSearch(result, rows, culprits, searched, adjusted, moments, model, total)
 
 
 def independent_samples(adjusted: Matrix, design: Design) -> float:
@@ -151,12 +172,3 @@ def _dominating_genes(matrix: Matrix, moments: Moments, common: Bools) -> Bools:
 
 def _count_beyond(mean: Floats, reach: Floats, block: Block, _: slice) -> Floats:
     return np.concatenate([(abs(part - mean) > reach).sum(axis=1) for part in dense_pieces(block)])
-
-
-def _dominating_scores(adjusted: Matrix, model: ScoreModel, components: Bools) -> Bools:
-    """Mark the samples that dominate the score of any of some `components`."""
-    if not components.any():
-        return np.zeros(adjusted.shape[0], dtype=bool)
-    weights = model.weights[:, components] / model.spread[:, None]
-    squares = project(adjusted, model.centre, weights) ** 2
-    return (squares > dominating_share(len(squares)) * squares.sum(axis=0)).any(axis=1)

@@ -23,6 +23,8 @@ from genesieve._messages import InputError, arg
 _STANDS_OUT = 1.3  # times the geometric mean of a module's background and top loadings
 _ABOVE_ALL = 3.2  # times the root mean square of all its loadings
 _STANDARD_ERRORS = 4
+_LARGE = 1000  # the m-th member needs sqrt(m / this) of the top loading
+_ALWAYS = 0.7  # of the top loading: no cut is higher
 _SURE = 0.8  # a gene that correlates this well with a score joins a module in any case
 
 
@@ -136,10 +138,12 @@ def _members(
     sizes, explained = np.abs(loadings), (loadings**2).sum(axis=1, keepdims=True)
 
     error = np.sqrt(np.maximum(1 - explained, 1e-3) / max(noise.n_samples - 1 - len(sd), 1))
-    cut = _cuts(sizes)
-    passes = (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) & (loadings * kme > 0)
+    cut, chance = _cuts(sizes), noise.correlation(1.5)
+    passes = (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) & (
+        np.sign(loadings) * kme > chance
+    )
     claims = np.where(passes, sizes / cut, 0)
-    unclaimed, sure = ~passes.any(axis=1), max(_SURE, noise.correlation(1.5))
+    unclaimed, sure = ~passes.any(axis=1), max(_SURE, chance)
     claims[unclaimed] = (np.abs(kme) * (np.abs(kme) > sure))[unclaimed]
     claims[gram.outlier_share >= dominating_share(gram.n_samples)] = 0
     stays = weights.any(axis=1) & (keep_cores | ~claims.any(axis=1))
@@ -156,12 +160,15 @@ def _members(
 def _cuts(sizes: Floats) -> Floats:
     """Return the loading that a member must exceed, for each column of `sizes` of loadings.
 
-    It depends on how the loadings are distributed, and not on the numbers of genes or samples.
+    A member stands out from the other genes. As a module grows, ever more is asked of the next
+    gene, so that one whose loadings fade gradually does not swell on the whole genome.
     """
-    top = np.sort(sizes, axis=0)[-5:].mean(axis=0)
-    background = np.maximum(1.48 * np.median(sizes, axis=0), 1e-6)
-    between = _STANDS_OUT * np.sqrt(background * top)
-    return np.min([between, _ABOVE_ALL * np.sqrt((sizes**2).mean(axis=0)), 0.7 * top], axis=0)
+    ranked = -np.sort(-sizes, axis=0)
+    top, background = ranked[:5].mean(axis=0), 1.48 * ranked[len(ranked) // 2] + 1e-6
+    spread = np.sqrt((sizes**2).mean(axis=0))
+    low = np.minimum(_STANDS_OUT * np.sqrt(background * top), _ABOVE_ALL * spread)
+    rising = top * np.sqrt(np.arange(1, len(sizes) + 1) / _LARGE)[:, None]
+    return np.minimum(np.maximum(low, np.minimum(ranked, rising).max(axis=0)), _ALWAYS * top)
 
 
 def _clusters(loadings: Floats, covariance: Floats, n_modules: int) -> Floats:
