@@ -10,7 +10,7 @@ from scipy import sparse
 from genesieve._core import memory
 from genesieve._core.design import Design, grouped, recoded
 from genesieve._core.jit import kernel
-from genesieve._core.matrix import Matrix, Moments
+from genesieve._core.matrix import Matrix, Moments, dense_pieces
 from genesieve._core.types import Floats, Ints
 
 MOST_GENES = 2000
@@ -65,7 +65,9 @@ def shortlist(
     units = _units(design)
     rows = _spread_sample(design.classes, units)
     classes = design.classes[rows]
-    cells = _residuals(matrix.select(rows, columns), classes, variance[columns])
+    cells = _residuals(
+        matrix.select(rows, columns), classes, moments.mean[columns], variance[columns]
+    )
     noise = noise.take(columns, axis=1)
     if units.any():
         # Fitting the batches' effects has taken up one type's worth of their variation.
@@ -121,15 +123,18 @@ def _sums(cells: NDArray[np.float32], codes: Ints) -> NDArray[np.float32]:
     return sparse.csc_array((ones, codes, np.arange(len(codes) + 1))) @ cells
 
 
-def _residuals(matrix: Matrix, classes: Ints, variance: Floats) -> NDArray[np.float32]:
+def _residuals(
+    matrix: Matrix, classes: Ints, mean: Floats, variance: Floats
+) -> NDArray[np.float32]:
     """Read the cells, less their type's mean, in standard deviations."""
     job = "Comparing {:,} cells in {:,} genes".format(*matrix.shape)
     memory.require(12 * matrix.shape[0] * matrix.shape[1], job, "Use fewer cell types.")
     cells, top = np.empty(matrix.shape, dtype=np.float32), 0
     for block in matrix.blocks("Reading the shortlist"):
-        dense = block.toarray() if sparse.issparse(block) else block
-        np.divide(dense, np.sqrt(variance), out=cells[top : top + len(dense)], casting="same_kind")
-        top += len(dense)
+        for piece in dense_pieces(block):
+            piece -= mean  # before rounding to single precision
+            piece /= np.sqrt(variance)
+            cells[top : top + len(piece)], top = piece, top + len(piece)
     means = _sums(cells, classes) / np.bincount(classes)[:, None]
     cells -= means.astype(np.float32)[classes]
     return cells
