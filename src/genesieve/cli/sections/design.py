@@ -156,7 +156,8 @@ def _methods(params: Mapping[str, Any]) -> str:
         f"with genesieve {__version__} by forward selection. Each step added the gene that most "
         "lowered the confusion between pairs of types, as given by their Mahalanobis and Euclidean "
         "distances.",
-        len(params["include"]) and f"{len(params['include'])} genes were fixed beforehand.",
+        len(params["include"]) and f"Of the genes, {len(params['include'])} had a fixed place.",
+        len(params["weights"]) and f"Types had the weight 1, but {', '.join(params['weights'])}.",
         adjusted and f"Effects of {', '.join(adjusted)} were removed within types.",
         units and f"Differences were discounted by their variation with {units}.",
         params["max_expression"]
