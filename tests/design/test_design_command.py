@@ -41,6 +41,11 @@ def test_from_a_reference_to_a_classified_assay(run, cell_counts, tmp_path):
     assert np.mean(gs.get.predictions_df(assay)["predicted"] == assay.obs["cell_type"]) > 0.95
 
 
+def test_the_held_out_test_has_the_types_of_the_design(run):
+    assert run(f"{DESIGN} 8 --n-subsamples 2 --min-cells 60")[0] == 0  # A has 59
+    assert set(pd.read_csv("out/stability_recall.csv")["group"]) == set("BCDEF")
+
+
 def test_lists_of_genes_shape_the_order(run, tmp_path):
     offered = [f"{name}_{i}" for name in "ABCDEF" for i in (1, 2)]
     (tmp_path / "catalogue.txt").write_text("\n".join([*offered, "UNKNOWN"]))

@@ -106,6 +106,8 @@ def add(job: Job, adata: AnnData, groupby: str, n_subsamples: int, **options: An
             max(len(panel) * quarters // 4, len(params["include"]), 1) for quarters in (1, 2, 4)
         }
         shared = {name: options[name] for name in ("groups", "include", "mask_var")} | job.design
+        if params["reference"] is None:  # else one type stands against the rest
+            shared["groups"] = list(params["groups"])  # without those that were too small
         stability.add(
             job,
             adata,
