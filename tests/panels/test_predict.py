@@ -141,7 +141,10 @@ def test_the_panel_alone_is_served_or_refused():
 def test_a_panel_with_telling_ranks_serves_alone_on_any_scale():
     options = {"levels": np.full(300, 8.0)}
     trained = gs.tl.ensemble_rfe(tissue(**options), "label", n_genes=10, copy=True)
-    assert accuracy(tissue(seed=1, **options)[:, gs.get.panel(trained)], trained, np.exp2) > 0.95
+    with pytest.warns(UserWarning, match="ranked alone"):
+        assert (
+            accuracy(tissue(seed=1, **options)[:, gs.get.panel(trained)], trained, np.exp2) > 0.95
+        )
 
 
 def test_a_few_measurements_are_read_as_given():

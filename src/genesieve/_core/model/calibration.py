@@ -32,18 +32,18 @@ def folds(design: Design, rng: np.random.Generator) -> Iterator[Bools]:
             yield held_out
 
 
-def best_factor(logits: Floats, design: Design, rows: Ints) -> float:
-    """Fit the `logits` of some `rows` to their outcomes."""
+def best_factor(logits: Floats, design: Design, rows: Ints, *, balanced: bool = True) -> float:
+    """Fit the `logits` of some `rows` to their outcomes. If `balanced`, classes count alike."""
     if design.values is None:
-        return _by_likelihood(logits, design.classes[rows])
+        return _by_likelihood(logits, design.classes[rows], balanced)
     scores, response = np.diff(logits)[:, 0], design.response[rows]
     if not (square := scores @ scores):
         return 1.0
     return float(max(scores @ response / square, _FLATTEST * np.sqrt(response @ response / square)))
 
 
-def _by_likelihood(logits: Floats, classes: Ints) -> float:
-    """Maximise the likelihood of `classes`, each of which counts alike (temperature scaling).
+def _by_likelihood(logits: Floats, classes: Ints, balanced: bool) -> float:
+    """Maximise the likelihood of `classes` (temperature scaling).
 
     As in Platt's scaling the labels are doubted a little, by half an error in all, so that a few
     rows without an error do not make for certainty.
@@ -51,12 +51,12 @@ def _by_likelihood(logits: Floats, classes: Ints) -> float:
     logits = logits - logits.max(axis=1, keepdims=True)
     if not logits.any():
         return 1.0
-    weights, doubt = 1 / np.bincount(classes)[classes], 1 / (2 * len(classes))
+    weights, doubt = 1 / np.bincount(classes)[classes] ** balanced, 1 / (2 * len(classes))
     own = logits[np.arange(len(classes)), classes]
     rival = np.partition(logits, -2, axis=1)[:, -2] * (own == 0)
     target = weights @ ((1 - doubt) * own + doubt * rival)
-    # The slope of the log-likelihood, target - E[logit], falls and is convex in the factor if the
-    # logits are not too skewed. Newton's steps are therefore kept within a bracket of its root.
+    # The slope of the log-likelihood, target - E[logit], falls as the factor rises. Newton's steps
+    # towards its root are kept within a bracket.
     low, high = _FLATTEST * min(-1 / logits.mean(), 1), np.inf
     factor = -1 / logits.mean()
     for _ in range(60):

@@ -139,6 +139,12 @@ class PanelModel:
                 )
             return "as_given"
         if self.alone:
+            if lacking and not self.alone.cells:
+                warn(
+                    f"{lacking}, so the panel's genes are ranked alone, which tells less.",
+                    "Measure the reference genes too.",
+                    scale.RESCALE,
+                )
             return "alone"
         cause = f"new cohort is on another scale: {evidence}" if evidence else "panel needs them"
         raise InputError(

@@ -137,12 +137,10 @@ class Trainer:
             }
         tested = np.concatenate([np.flatnonzero(rows) for rows, _ in folds])
 
-        def factor(name: str, lessons: list[_Lesson]) -> float:
-            logits = [
-                own.held_out(name, *fold)
-                for own, fold in parallel.steps(zip(lessons, folds, strict=True))
-            ]
-            return calibration.best_factor(np.vstack(logits), design, tested)
+        def factor(name: str, lessons: list[_Lesson], balanced: bool = True) -> float:
+            pairs = parallel.steps(zip(lessons, folds, strict=True))
+            logits = np.vstack([own.held_out(name, *fold) for own, fold in pairs])
+            return calibration.best_factor(logits, design, tested, balanced=balanced)
 
         honesty = 1.0
         if not self._for_assay:
@@ -152,16 +150,17 @@ class Trainer:
                 own[:, ~rows] = regression.averaging
             effects = effect_sizes(self._matrix, averaging, self._survey.spread)
             flattered, *fair = (self._rival(lesson, own) for own in effects)
+            two = design.n_classes <= 2  # of many classes, the smallest must not speak for all
             honesty = min(
-                factor("rescaled", fair) / factor("rescaled", [flattered] * len(folds)), 1
+                factor("rescaled", fair, two) / factor("rescaled", [flattered] * len(folds), two), 1
             )
         # Without batches, the two rules on values are one.
-        twins = {"rescaled": "as_given"} if design.batches is None else {}
-        fitted = {
-            name: factor(name, [lesson] * len(folds))
-            for name in {twins.get(name, name) for name in rules}
+        twins = {
+            name: "as_given" if name == "rescaled" and design.batches is None else name
+            for name in rules
         }
-        return {name: honesty * fitted[twins.get(name, name)] for name in rules}
+        fitted = {name: factor(name, [lesson] * len(folds)) for name in set(twins.values())}
+        return {name: honesty * fitted[twins[name]] for name in rules}
 
     def _rival(self, lesson: "_Lesson", effects: Floats) -> "_Lesson":
         """Let the classes take turns to pick the gene with their largest effect."""
