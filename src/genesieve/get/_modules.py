@@ -1,4 +1,4 @@
-"""Gene modules, their scores and their comparison between conditions."""
+"""Gene modules and their scores."""
 
 import pandas as pd
 from anndata import AnnData
@@ -57,30 +57,3 @@ def module_scores_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFra
     """
     names = list(modules(adata, key=key))
     return pd.DataFrame(adata.obsm[f"X_{key}"], index=adata.obs_names, columns=names, copy=True)
-
-
-def module_comparison_df(adata: AnnData, *, key: str = "compare_modules") -> pd.DataFrame:
-    """Tabulate each module's co-expression in each condition.
-
-    Parameters
-    ----------
-    adata
-        Holds the result of :func:`~genesieve.tl.compare_modules`.
-    key
-        Name under which the result is stored.
-
-    Returns
-    -------
-    A row for each `module` and `group`, with:
-
-    `n_samples`, `coexpression`
-        The samples tested, and the mean correlation there between the module's genes.
-    `n_genes`, `overlap`
-        The genes tested. If modules had to be found afresh, `overlap` is the share that the
-        module and its counterpart have in common; otherwise it is 1.
-    `p_value`, `p_adjusted`
-        For the hypothesis that the module's co-expression is the same in all groups, before and
-        after Benjamini-Hochberg adjustment over the modules.
-    """
-    record = _anndata.read_result(adata, key, "compare_modules", all_samples=True)
-    return record["table"].reset_index(drop=True)

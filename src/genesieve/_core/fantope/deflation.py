@@ -22,7 +22,7 @@ from genesieve._core.matrix.gram import Gram, R, TileVisitor
 from genesieve._core.matrix.graph import Ends, Graph, threshold
 from genesieve._core.types import Floats, Ints
 
-_EDGES_PER_GENE, _FEWEST_EDGES, _MOST_EDGES = 128, 2**18, 2**22  # that are tracked
+_EDGES_PER_GENE, _FEWEST_EDGES, _MOST_EDGES = 128, 2**19, 2**22  # that are tracked
 _BINS = 4096
 
 

@@ -62,6 +62,7 @@ def solve_dense(
     factor: Floats | None = None,
     dual: Floats | None = None,
     solver: str = "auto",
+    min_iter: int = 0,
 ) -> DenseFit:
     """Maximise ``tr(sX) - penalty(X)`` over the Fantope of trace `d`.
 
@@ -81,7 +82,7 @@ def solve_dense(
     estimate, n_iter = pairs.values[:d].sum(), 0
     shifted = np.empty_like(low)
     history = [Check(time.perf_counter(), 0, objective, estimate)]
-    while n_iter < max_iter and relative_gap(objective, estimate) > tol:
+    while n_iter < max_iter and (n_iter < min_iter or relative_gap(objective, estimate) > tol):
         for _ in parallel.steps(range(min(10 + n_iter // 10, max_iter - n_iter))):
             method.step()
             n_iter += 1

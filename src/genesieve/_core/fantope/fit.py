@@ -51,7 +51,7 @@ class SparsePca:
         if self.gap > tol:
             warn(
                 f"Sparse PCA stopped after {self.n_iter:,} iterations with a gap of "
-                f"{self.gap:.2g}, above the tolerance of {tol:g}. The result is feasible and "
+                f"{self.gap:.3g}, above the tolerance of {tol:g}. The result is feasible and "
                 "within that gap of the optimum.",
                 f"To close it, raise {arg('max_iter')} and use {arg('solver', 'auto')}.",
                 category=ConvergenceWarning,

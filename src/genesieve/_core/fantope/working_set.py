@@ -75,7 +75,7 @@ def solve(
         working, known = np.searchsorted(rest.genes, start.genes), np.empty((size, 0))
         s, factor, dual = start.s, start.factor, start.dual * (penalty / start.penalty)
 
-    history, n_iter, aim = [], 0, 0.7 * tol
+    history, n_iter, aim, nudge = [], 0, 0.7 * tol, 0
     inner_tol = aim if len(working) == size else max(aim, _ROUGH_TOL)
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         fit = solve_dense(
@@ -83,6 +83,7 @@ def solve(
             d,
             Penalty(penalty),
             tol=inner_tol,
+            min_iter=nudge,
             max_iter=max_iter - n_iter,
             rng=rng,
             factor=factor,
@@ -97,21 +98,18 @@ def solve(
         negligible = 0.02 * allowed * max(fit.pairs.values[d - 1], 0)
         extension = extend(rest, working, s - dual, factor, negligible)
         pairs = _top(extension, fit, known, d, allowed, rng)
-        bound, known = pairs.values[:d].sum(), pairs.vectors[:, :d]
-
-        last = n_iter >= max_iter or not rounds_left
+        bound, last = pairs.values[:d].sum(), n_iter >= max_iter or not rounds_left
+        if certify and (last or relative_gap(fit.objective, bound) <= tol):
+            bound, pairs = _prove(extension, pairs, d, fit.objective, allowed, rng)
+            aim /= 2  # if it goes on, leave more room for the proof
         if last or relative_gap(fit.objective, bound) <= tol:
-            if certify:
-                slack = max(allowed / 10, abs(fit.objective + allowed - bound) / 2)
-                bound = upper_bounds(extension.times, pairs.vectors, d, slack, rng).sum()
-                bound += d * _ENTRY_ROUNDING
-            if last or relative_gap(fit.objective, bound) <= tol:
-                break
-            aim /= 2  # leave more room for the proof
+            break
 
+        known = pairs.vectors[:, :d]
         inside, outside = _split_gap(extension, fit, pairs, d)
-        if not fit.n_iter and inner_tol <= aim and inside > outside:
-            aim *= 0.7  # the solver thinks that it is done, and is not
+        # The dense solver may think that it is done when it is not.
+        stalled = fit.n_iter <= 1.2 * nudge and inner_tol <= 2 * aim and inside >= outside
+        nudge = max(10, 2 * nudge) if stalled or len(working) == size else 0
         inner_tol = max(aim, min(inner_tol, outside / 3))
         if outside > max(0.25 * tol, inside / 4) and len(working) < size:
             grown = _grow(working, pairs, fit.pairs.values[d - 1], d)
@@ -168,6 +166,27 @@ def _top(
             break
         before, pairs = top, top_eigenpairs(apply, pairs.vectors, 2)
     return pairs
+
+
+def _prove(
+    extension: Extension,
+    pairs: Ritz,
+    d: int,
+    objective: float,
+    allowed: float,
+    rng: np.random.Generator,
+) -> tuple[float, Ritz]:
+    """Bound the optimum. If that fails, the `pairs` were rough or missed some: improve them."""
+    for _ in range(2):
+        slack = max(allowed / 10, abs(objective + allowed - pairs.values[:d].sum()) / 2)
+        bound = upper_bounds(extension.times, pairs.vectors, d, slack, rng).sum()
+        if bound <= objective + allowed:
+            break
+        for _ in range(2):
+            pairs = top_eigenpairs(extension.times, pairs.vectors, 6)
+        if pairs.values[:d].sum() > objective + allowed:
+            break
+    return bound + d * _ENTRY_ROUNDING, pairs
 
 
 def _split_gap(extension: Extension, fit: DenseFit, pairs: Ritz, d: int) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """The large entries of S, as a graph on the genes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,7 +65,7 @@ def threshold(gram: Gram, level: float, max_edges: int | None = None) -> Graph:
         cut = level
         if len(values) > max_edges:
             cut = max(cut, np.partition(np.abs(values), -max_edges - 1)[-max_edges - 1] + error)
-        return Graph(rows, columns, values, 0.0, error).above(cut)
+        return replace(graph, level=0.0).above(cut)
 
     parts: list[Graph] = []
     for part in gram.map_tiles(edges_of, error):
