@@ -47,6 +47,7 @@ def statistics(table):
     }
 
 
+@pytest.mark.filterwarnings("ignore:.*set aside.*'(Max|GC)'")
 @pytest.mark.parametrize("kind", statistics(logs().T))
 @pytest.mark.parametrize("genes", ["rows", "columns"])
 def test_statistics_are_set_aside_and_recorded(read, kind, genes):
@@ -62,6 +63,12 @@ def test_samples_with_the_names_of_statistics_are_kept(read):
     adata = read(table)
     assert adata.obs_names.tolist() == table.columns.tolist()
     assert "set_aside" not in adata.uns
+
+
+def test_setting_aside_what_could_be_a_sample_is_never_silent(read):
+    table = logs().T
+    with pytest.warns(UserWarning, match=r"set aside.*keep=\['Total'\]"):
+        assert read(table.assign(Total=table.sum(axis=1))).n_obs == 6
 
 
 def test_poor_samples_are_kept(read):

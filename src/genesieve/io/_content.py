@@ -116,23 +116,19 @@ def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
         may_sum = detected and len(others) > 1 and (named[i] or len(asked) < 20)
         summary = may_sum and _is_summary(X[i], others)
         # Negative values may be those of a real sample from a two-colour array.
-        weak = typical <= 0.3 or r[i] < typical * (0.8 if named[i] else 0.25)
-        unrelated = weak and distance > (_ODD if typical > 0.8 else 0.8) and not np.any(X[i] < 0)
+        far = distance > (_ODD if typical > 0.8 else 0.8) and not np.any(X[i] < 0)
+        doubtful[i] = foreign or summary
         if named[i]:
             in_layout = (sure[i] or tested) and (odd or i not in alike or (sure[i] and tested))
-            aside[i] |= (summary and len(others) > 2) or unrelated or in_layout
-            aside[i] |= foreign and row_numbers[i]
-        else:
-            aside[i] = (
-                unrelated and kin[i] == 1 and (typical > 0.8 or (typical > 0.3 and sure.any()))
-            )
-        unproven = not detected or r[i] < -0.3 or re.search("(?i)mean|median|av(g|erage)", names[i])
-        doubtful[i] = (
-            foreign
-            or summary
-            or (named[i] and ((odd and weak) or (kin[i] == 1 and bool(unproven))))
-        )
-    return Verdict(aside, doubtful, named)
+            aside[i] |= in_layout or (apart and far) or (foreign and row_numbers[i])
+            aside[i] |= summary and len(others) > 2
+            average = bool(re.search("(?i)mean|median|avg|average", names[i]))
+            doubtful[i] |= odd and r[i] < 0.8 * typical
+            doubtful[i] |= kin[i] == 1 and (average or not detected or r[i] < -0.3)
+        elif typical > (0.3 if sure.any() else 0.8):
+            aside[i] = far and r[i] < typical / 4 and kin[i] == 1
+    # Alone, a word such as GC or Total may as well name a sample.
+    return Verdict(aside, doubtful, named & (sure.any() | ~matches("[a-z]+", names)))
 
 
 def measures(X: Floats, names: list[str]) -> list[str]:

@@ -165,7 +165,7 @@ def _assemble(layout: Layout, sheet: Sheet | None, told: _Told) -> AnnData:
         if faulty := [i for i in faulty if not (unwanted[0][i] or unwanted[1][k])]:
             raise fault(table, faulty[0], positions[k], decimal)
     names = (down, across)[::way]
-    reasons = [dict.fromkeys(np.flatnonzero(mask), "on request") for mask in unwanted[::way]]
+    reasons = [dict.fromkeys(mask.nonzero()[0].tolist(), "on request") for mask in unwanted[::way]]
     _set_aside(reasons, layout, X, names, sheet, told)
 
     rows, columns = reasons[::way]
