@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
 from scipy.stats import rankdata
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
 import genesieve as gs
@@ -395,3 +396,45 @@ def test_references_of_one_level_do_not_pass_for_centred_values():
     adata = tissue(levels=np.full(300, 8.0), effect=4)
     gs.tl.ensemble_rfe(adata, "label", n_genes=2)
     assert accuracy(adata, adata, np.exp2) == accuracy(adata, adata) > 0.9
+
+
+def test_references_tell_how_much_of_the_levels_a_platform_keeps():
+    levels = LEVELS.copy()
+    levels[:10] = np.repeat([10.5, 5.5], 5) + np.tile([0, 0, 0, -1, 1], 2)  # as if all were sick
+    trained = gs.tl.ensemble_rfe(tissue(levels=levels), "label", n_genes=10, copy=True)
+    flatter = tissue(300, seed=1, levels=8 + 0.1 * (levels - 8))
+    assert accuracy(flatter, trained) > 0.85
+
+
+def test_another_platform_gets_less_certain_probabilities(trained):
+    claimed, right = [], []
+    for seed in range(8):
+        new = tissue(90, seed=1, levels=LEVELS + np.random.default_rng(seed).normal(0, 1.5, 300))
+        with warnings.catch_warnings(action="ignore"):
+            claimed.append(predicted(new, trained)[["TB", "healthy"]].max(axis=1).mean())
+            right.append(accuracy(new, trained))
+    assert np.mean(right) < 0.85
+    assert np.mean(claimed) == pytest.approx(np.mean(right), abs=0.12)
+
+
+def test_references_do_not_follow_the_panels_programme():
+    adata = tissue(effect=0)
+    adata.X[:, :150] += np.random.default_rng(1).normal(0, 0.4, (60, 1))
+    adata.X[:, 150:] += np.random.default_rng(2).normal(0, 0.4, (60, 150))
+    adata.obs["label"] = adata.X[:, :150].mean(axis=1) + np.random.default_rng(3).normal(0, 0.8, 60)
+    gs.tl.ensemble_rfe(adata, "label", n_genes=10)
+    assert np.sum(adata.var_names.get_indexer(gs.get.reference_genes(adata)) < 150) <= 2
+
+
+def test_no_weight_contradicts_its_genes_own_effect():
+    rng, classes = np.random.default_rng(0), np.arange(200) % 2
+    x = (
+        rng.normal(0, 0.2, (200, 6))
+        + rng.normal(size=(200, 1))
+        + np.outer(classes, [2] * 5 + [0.3])
+    )
+    regression = Regression.of(Design(classes))
+    assert LinearDiscriminantAnalysis().fit(x, classes).coef_[0, -1] < 0  # it cancels the noise
+    weights = regression.value_rule(x, np.ones(6, dtype=int), by_batch=False)[0].weights[1]
+    assert weights[:5].min() > 0
+    assert weights[5] == 0
