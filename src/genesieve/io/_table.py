@@ -169,9 +169,17 @@ def _unquote(file: File, lines: list[str], separator: str) -> None:
     def width(line: str) -> int:
         return re.sub(r'"[^"]*"', "", line).count(separator)
 
+    quoted_name = re.compile(f'"[^"{separator}]*"[{separator}]')  # as R begins each row
     usual = median_low(map(width, [line for line in lines[:20] if line] or [""]))
     for i, line in enumerate(lines):
         if '"' not in line and separator != " ":
+            continue
+        if (
+            separator != " "
+            and (name := quoted_name.match(line))
+            and line.find('"', name.end()) < 0
+        ):
+            lines[i] = line.replace('"', "", 2)
             continue
         # The csv module is slow, so it sees only the quoted start of a line that closes its quotes.
         cut = -1 if line.count('"') % 2 else line.find(separator, line.rfind('"') + 1)
