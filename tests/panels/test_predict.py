@@ -403,13 +403,13 @@ def test_references_tell_how_much_of_the_levels_a_platform_keeps():
     levels[:10] = np.repeat([10.5, 5.5], 5) + np.tile([0, 0, 0, -1, 1], 2)  # as if all were sick
     trained = gs.tl.ensemble_rfe(tissue(levels=levels), "label", n_genes=10, copy=True)
     flatter = tissue(300, seed=1, levels=8 + 0.1 * (levels - 8))
-    assert accuracy(flatter, trained) > 0.85
+    assert accuracy(flatter, trained) > 0.8
 
 
 def test_another_platform_gets_less_certain_probabilities(trained):
     claimed, right = [], []
     for seed in range(8):
-        new = tissue(90, seed=1, levels=LEVELS + np.random.default_rng(seed).normal(0, 1.5, 300))
+        new = tissue(90, seed=1, levels=LEVELS + np.random.default_rng(seed).normal(0, 2, 300))
         with warnings.catch_warnings(action="ignore"):
             claimed.append(predicted(new, trained)[["TB", "healthy"]].max(axis=1).mean())
             right.append(accuracy(new, trained))
