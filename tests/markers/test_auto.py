@@ -115,7 +115,7 @@ def test_a_type_whose_list_has_only_a_small_clique_is_not_refined(mixture):
     adata, priors, _ = mixture(n=300, p=1000)
     adata.X[:, 500:508] += 0.5 * np.random.default_rng(1).normal(size=(300, 1))
     priors["absent"] = [f"G{j}" for j in range(500, 560)]
-    with pytest.warns(UserWarning, match="for 'absent': .* as if the type were absent"):
+    with pytest.warns(UserWarning, match="for 'absent': the type seems absent"):
         assert refined(adata, priors)["absent"] == priors["absent"]
 
 

@@ -25,7 +25,7 @@ def simulate(n=40, seed=0, bias=0.0, noise=0.1, evenness=(8, 4, 4, 2)):
     truth = pd.DataFrame(rng.dirichlet(evenness, n), [f"s{i}" for i in range(n)], TYPES)
     reference = pd.DataFrame(levels, [f"G{j}" for j in range(600)], TYPES)
     values = truth @ reference.T * rng.lognormal(0, bias, 600) * rng.lognormal(0, noise, (n, 600))
-    return ad.AnnData(values * rng.uniform(0.5, 2, (n, 1))), reference, truth
+    return ad.AnnData(values * rng.uniform(0.5, 2, (n, 1))).copy(), reference, truth
 
 
 def estimated(adata, reference, *groupby, **settings):
@@ -71,7 +71,9 @@ def test_markers_that_the_platform_cannot_see_do_not_flatten_the_differences():
     adata.X[:, 60:90] = adata.X[:, 60:90].mean(axis=0) * np.random.default_rng(1).lognormal(
         0, 0.1, (80, 30)
     )
-    assert np.polyfit(truth["B"], estimated(adata, reference)["B"], 1)[0] > 0.8  # equal weights give 0.6
+    assert (
+        np.polyfit(truth["B"], estimated(adata, reference)["B"], 1)[0] > 0.8
+    )  # equal weights give 0.6
 
 
 def test_intervals_cover_the_truth_and_widen_with_the_bias():

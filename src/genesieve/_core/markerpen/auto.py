@@ -61,7 +61,7 @@ def refine_together(samples: Samples, task: Task) -> MarkerLists:
     to_add = np.maximum(_SIGNIFICANT * error, task.prior_weight * to_keep)
 
     notes = np.full(len(task.names), "", dtype=object)
-    notes[seem_absent(specificity, priors)] = "few genes mark it, as if the type were absent"
+    notes[seem_absent(specificity, priors)] = "the type seems absent, or too like another"
     notes[evidence.coherence < _SIGNIFICANT * error] = "the genes do not vary together"
     notes[say_of_data(samples, priors) < 0.5] = "it is too short to be tested on so few samples"
     notes[priors.sum(axis=0) < 2] = ONE_GENE
