@@ -218,4 +218,6 @@ def _odd_names(names: list[str], edge: int, odd_values: Bools) -> Bools:
             wrong = (sum((f(names[i]) > f(x)) == (way > 0) for x in nine) for f in (str, str.upper))
             odd[i] = min(wrong) > 4 or (odd[i] and odd_values[i])  # its place vouches for a name
     ids = matches(rf"{words.GENE_IDS}|[a-z]?\d+", names)
-    return (odd | _rare(~ids, edge, 0)) & ~ids
+    odd = (odd | _rare(~ids, edge, 0)) & ~ids
+    odd[odd] = [names[i][0].isalnum() for i in np.flatnonzero(odd)]  # as a trait's name would begin
+    return odd
