@@ -101,8 +101,12 @@ class Slots:
                 if name in getattr(adata, part):
                     del getattr(adata, part)[name]
         for part, slots in aligned.items():
-            for name, values in slots.items():
-                getattr(adata, part)[name] = values
+            if part in ("obs", "var") and len(slots) > 20:  # pandas dislikes many insertions
+                table = getattr(adata, part)
+                setattr(adata, part, pd.concat([table, pd.DataFrame(slots, table.index)], axis=1))
+            else:
+                for name, values in slots.items():
+                    getattr(adata, part)[name] = values
         adata.uns[self.key] = record
         return adata if self.copy else None
 
