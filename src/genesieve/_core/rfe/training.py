@@ -20,7 +20,7 @@ from genesieve._core.types import Floats, Ints
 from genesieve._messages import InputError, arg, either
 
 MOST_CLASSES = 200
-"""An SVM for each pair of so many classes takes about half a minute."""
+"""An SVM for each pair of so many classes takes 15 s or more."""
 
 _SCALE_GENES = 1000
 
