@@ -170,7 +170,7 @@ def _panel_model(stored: Mapping[str, Any], n_genes: int, n_labels: int) -> Pane
         table: dict[str, tuple[int, ...]] = {"means": (n, k), "weights": (n, k)}
         if name in _RULES[:2]:
             m = k if name == "alone" else n_genes
-            numbers = _arrays(rule, **table, baseline=(m,), lean=(), misfit=(), fragility=())
+            numbers = _arrays(rule, **table, baseline=(m,), lean=(), misfit=())
             rules[name] = RankRule(cells=bool(rule["cells"]), **numbers)
             continue
         table |= {"centre": (k,), "spread": (k,), "variances": (n,), "drift": ()}

@@ -73,21 +73,14 @@ class Regression:
         baseline = self.shares @ ranks
         features, misfit = level_with_references(ranks, baseline, every, n_panel)
         means, weights, residuals = self._solve(features, groups)
-        errors, lean = (residuals @ weights[:2].T) ** 2, 0.0
-        if self.design.n_classes == 2:
+        lean = 0.0
+        if self.design.n_classes == 2 and self.design.counts.min() > 2:
             # Ranks crowd at their ends, so one class may spread far less. The cut-off then moves
             # towards it, by the square roots of the spreads, as those are noisy.
-            low, high = (
-                np.bincount(self.design.classes, errors[:, 1]) / self.design.counts + 1e-12
-            ) ** 0.25
-            lean = float(low / (low + high) - 0.5) * (self.design.counts.min() > 2)
-        length = (weights[:2] ** 2).sum()
-        fragility = (
-            length / (self.shares @ errors.sum(axis=1) + _LEAST_NOISE * length) if length else 0
-        )
-        rule = RankRule(
-            means, weights, cells, baseline, lean, float(self.shares @ misfit), float(fragility)
-        )
+            squares = np.bincount(self.design.classes, (residuals @ weights[1]) ** 2)
+            low, high = (squares / self.design.counts + 1e-12) ** 0.25
+            lean = float(low / (low + high) - 0.5)
+        rule = RankRule(means, weights, cells, baseline, lean, float(self.shares @ misfit))
         return rule, discriminate(features, means, weights, every[:n_panel], lean)
 
     def value_rule(

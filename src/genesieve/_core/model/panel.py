@@ -160,6 +160,8 @@ class PanelModel:
         for piece in dense_pieces(block):
             profiles = rule.read(piece, measured)
             logits = rule.logits(profiles, measured)
+            if isinstance(rule, RankRule) and self.outcome == "classes":
+                logits /= rule.doubt(profiles, measured)[:, None]
             nearest = (logits + self.intercepts * (self.outcome == "classes")).argmax(axis=1)
             scores.append(self._scores(logits))
             confidence.append(np.einsum("ij,ij->i", _unit(profiles), typical[nearest]))

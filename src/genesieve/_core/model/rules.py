@@ -29,9 +29,7 @@ class RankRule:
     lean: float
     """How far the cut-off of two classes lies from their midpoint, as a share of their distance."""
     misfit: float
-    """The mean square by which a training sample's references stray from the baseline."""
-    fragility: float
-    """The variance that a misfit of 1 in each gene adds to a logit, over its usual variance."""
+    """The mean of `misfits` in training."""
 
     def read(self, values: Floats, measured: Bools) -> Floats:
         """Return the rows' profiles: the scores of their measured genes."""
@@ -45,21 +43,21 @@ class RankRule:
         references = np.tile(self.baseline[self.means.shape[1] :], (len(self.means), 1))
         return np.hstack([self.means, references])[:, measured[: len(self.baseline)]]
 
-    def levelled(self, profiles: Floats, measured: Bools) -> tuple[Floats, Floats]:
-        """See `level_with_references`."""
-        own = measured[: len(self.baseline)]
-        return level_with_references(profiles, self.baseline, own, self.means.shape[1])
-
     def logits(self, profiles: Floats, measured: Bools) -> Floats:
-        """Return rows x classes: log-probabilities, but for a constant in each row.
+        """Return rows x classes: log-probabilities, but for a constant in each row."""
+        k, own = self.means.shape[1], measured[: len(self.baseline)]
+        features = level_with_references(profiles, self.baseline, own, k)[0]
+        return discriminate(features, self.means, self.weights, own[:k], self.lean)
 
-        They are damped in a row whose references stray more than is usual.
-        """
-        features, misfit = self.levelled(profiles, measured)
-        logits = discriminate(
-            features, self.means, self.weights, measured[: self.means.shape[1]], self.lean
-        )
-        return logits / (1 + self.fragility * np.maximum(misfit - self.misfit, 0)[:, None])
+    def misfits(self, profiles: Floats, measured: Bools) -> Floats:
+        """Return the mean square by which each row's references stray from the baseline."""
+        own = measured[: len(self.baseline)]
+        return level_with_references(profiles, self.baseline, own, self.means.shape[1])[1]
+
+    def doubt(self, profiles: Floats, measured: Bools) -> Floats:
+        """Return a divisor for each row's logits, as if the panel strayed as its references do."""
+        excess = np.maximum(self.misfits(profiles, measured) - self.misfit, 0)
+        return np.sqrt(1 + excess * 2 * (self.weights**2).sum() / (len(self.weights) - 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,9 +119,7 @@ def check_order(rule: RankRule, values: Floats, measured: Bools) -> None:
 
 def on_another_platform(rule: RankRule, values: Floats, measured: Bools) -> bool:
     """Whether the typical row's references stray far more than in training."""
-    return bool(
-        np.median(rule.levelled(rule.read(values, measured), measured)[1]) > 2 * rule.misfit
-    )
+    return bool(np.median(rule.misfits(rule.read(values, measured), measured)) > 2 * rule.misfit)
 
 
 def check_mix(rule: RankRule, values: Floats, measured: Bools, calls: Ints) -> None:
