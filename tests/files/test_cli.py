@@ -94,7 +94,7 @@ def test_stability(run):
 
 def test_modules_and_a_rerun_that_leaves_nothing_stale(run, tmp_path):
     line = "modules counts.csv --normalize --n-comps 2 --n-genes 20 --n-modules 2"
-    assert run(f"{line} --samples sheet.csv --groupby arm --fit-on contrôle")[0] == 0
+    assert run(f"{line} --samples sheet.csv --groupby arm --independent --fit-on contrôle")[0] == 0
     found = pd.read_csv("out/modules.csv").groupby("module")["gene"].agg(set).tolist()
     for start in (10, 20):
         assert any({f"gene{j}" for j in range(start, start + 10)} <= genes for genes in found)
@@ -158,7 +158,7 @@ def test_values_that_are_not_logs_do_not_pass_in_silence(run, counts, tmp_path):
         (SELECT.replace("counts.csv", "absent.csv"), 1, "no file absent.csv"),
         (SELECT.replace("--samples sheet.csv", ""), 1, "sample sheet with --samples"),
         (SELECT.replace("arm", "arms"), 1, "Did you mean 'Arm'"),
-        (SELECT.replace("arm", "age"), 1, "--groupby 'age' is continuous"),
+        (f"{SELECT} --event age", 1, "must hold survival times"),
         (SELECT.replace("5", "500"), 1, "--n-genes asks for 500"),
         (f"{SELECT} --groups none", 1, "--groups names 'none'"),
         (f"{SELECT} --layer umi", 1, "--layer 'umi'"),
