@@ -151,6 +151,8 @@ def _jointly(
         components = loadings.components_of(
             fit.s, fit.factor, d, noise.correlation(1.5), options.n_genes
         )
+        if not options.automatic and len(fit.genes) == gram.size:
+            components = loadings.principal_axes(fit.s, fit.factor, d, options.tol) or components
         doubt = _doubt(gram, options, fit.genes, components.loadings != 0, is_noise)
 
     points = {p.penalty: (p.n_genes, p.variance) for p in path.points}

@@ -7,7 +7,7 @@ towards one module for each component, drop the tiny entries and fit the rest an
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import eigh, qr
 
 from genesieve._core.types import Bools, Floats
 
@@ -39,6 +39,17 @@ def components_of(
     if n_genes is None:
         return _refit(s, start, _memberships(start, _CUT) * ~_by_chance(s, start, chance))
     return _refit(s, start, _memberships(start, _cut_for(start, n_genes) if exactly else _FINE_CUT))
+
+
+def principal_axes(s: Floats, factor: Floats, d: int, tol: float) -> Components | None:
+    """Return ordinary PCA's components, if the penalty has cost no gene and next to no variance."""
+    lengths = np.linalg.norm(factor, axis=1)
+    if lengths.min() < 1e-3 * lengths.max():
+        return None
+    values, vectors = eigh(s, subset_by_index=(len(s) - d, len(s) - 1))
+    if np.vdot(factor, s @ factor) < (1 - tol) * values.sum():
+        return None
+    return arrange(vectors, np.diag(values))
 
 
 def _prototypes(factor: Floats, d: int) -> Floats:
