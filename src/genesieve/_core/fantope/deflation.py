@@ -8,7 +8,8 @@ deflated matrix M only moves towards zero::
     M_0 = S,    M_k = median(0, M_(k-1), R_k)
 
 and its diagonal is constant. An entry that has fallen below the penalty thus stays there, and one
-graph of large entries serves many steps.
+graph of large entries serves many steps. Last, entries are shrunk by what one shared extreme sample
+would explain, as rarely detected genes would otherwise hide weak programmes behind coincidences.
 """
 
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from genesieve._core.fantope.noise import ORDINARY
 from genesieve._core.jit import kernel
 from genesieve._core.matrix.gram import Gram, R, TileVisitor
 from genesieve._core.matrix.graph import Ends, Graph, threshold
@@ -36,11 +38,14 @@ class Deflated(Gram):
         """The diagonal of R."""
         self.covariances = np.empty((0, gram.size))
         """Each step's c, in rows."""
+        beyond = np.maximum(gram.outlier_share - ORDINARY**2 / gram.n_samples, 0)
+        self._extremes = np.sqrt(beyond * gram.diagonal)
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         """Return part of M."""
         block = np.ascontiguousarray(self.plain.block(rows, columns))
         _deflate_block(block, *(self.covariances.take(genes, axis=1) for genes in (rows, columns)))
+        _shrink(block, np.outer(self._extremes[rows], self._extremes[columns]))
         block[rows[:, None] == columns] = self.diagonal[0]
         return block
 
@@ -76,6 +81,7 @@ class Deflated(Gram):
         self.graph = graph = threshold(self, level, most)
         self._residuals = graph.values.copy()
         _replay(graph.rows, graph.columns, graph.values, self.covariances.T.copy())
+        _shrink(graph.values, self._extremes[graph.rows] * self._extremes[graph.columns])
         self._top = float(np.abs(graph.values).max(initial=1e-300))
         self._downdate(np.zeros(self.size))
 
@@ -96,9 +102,13 @@ class Deflated(Gram):
     def _downdate(self, c: Floats) -> None:
         graph, self._counts = self.graph, np.zeros(_BINS, dtype=np.intp)
         arrays = graph.rows, graph.columns, graph.values, self._residuals
-        left = _downdate_edges(*arrays, c, graph.level - graph.error, self._top, self._counts)
+        left = _downdate_edges(*arrays, c, self._extremes, graph.level - graph.error, self._top, self._counts)
         rows, columns, values, self._residuals = (array[:left] for array in arrays)
         self.graph = Graph(rows, columns, values, graph.level, graph.error)
+
+
+def _shrink(values: Floats, by: Floats) -> None:
+    values -= np.clip(values, -by, by)
 
 
 @kernel
@@ -136,6 +146,7 @@ def _downdate_edges(
     values: Floats,
     residuals: Floats,
     c: Floats,
+    extremes: Floats,
     level: float,
     top: float,
     counts: Ints,
@@ -145,7 +156,8 @@ def _downdate_edges(
     for edge in range(len(values)):
         i, j, value = rows[edge], columns[edge], values[edge]
         residual = residuals[edge] - c[i] * c[j]
-        value = min(max(residual, min(value, 0.0)), max(value, 0.0))
+        size = min(abs(value), np.sign(value) * residual - extremes[i] * extremes[j])
+        value = np.copysign(max(size, 0.0), value)
         if abs(value) > level:
             rows[left], columns[left], values[left], residuals[left] = i, j, value, residual
             counts[min(int(np.sqrt(abs(value) / top) * _BINS), _BINS - 1)] += 1

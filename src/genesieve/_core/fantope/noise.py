@@ -9,6 +9,9 @@ from genesieve._core.types import Floats
 MIN_CELLS = 10
 """Genes that are detected in fewer samples are correlated by coincidence."""
 
+ORDINARY = 5
+"""Standard deviations within which a value is not extreme."""
+
 _SEARCH_COST = 2.5  # for each gene of a set, beyond log(p / k): its place, sign and loading
 
 
@@ -62,9 +65,9 @@ class Noise:
 def dominating_share(n_samples: int) -> float:
     """Return the share of a variance from which one sample dominates it.
 
-    That is a third, or among few samples what lies five standard deviations out.
+    That is a third, or among few samples that of an extreme value.
     """
-    return float(np.clip(25 / n_samples, 1 / 3, 0.9))
+    return float(np.clip(ORDINARY**2 / n_samples, 1 / 3, 0.9))
 
 
 def _top_eigenvalue(s: Floats) -> float:

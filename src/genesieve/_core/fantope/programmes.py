@@ -32,7 +32,7 @@ _DISTINCT = 0.78  # two parts of a solution are programmes if their factors corr
 _ROOM = 80  # genes that a proof may need, whatever the size of the solution
 _MOST_FOR_FAINT = 6000  # genes; its proof needs a dense matrix over nearly all of them
 _REGROWTH = 1.7
-_PATIENCE = 8
+_PATIENCE = 8  # steps in a row without a new programme; two, if they find mere noise
 _MOST_STEPS = 200
 
 
@@ -80,7 +80,7 @@ class ProgrammeSearch:
         deflated.gather(self.noise.lowest_penalty * deflated.diagonal[0] / 2)
         for _ in parallel.steps(range(_MOST_STEPS), "Finding programmes"):
             noise = self.noise.less(len(deflated.covariances))
-            if misses == _PATIENCE or noise.n_samples < self.noise.n_samples / 2:
+            if misses >= _PATIENCE or noise.n_samples < self.noise.n_samples / 2:
                 break
             floor = noise.lowest_penalty * float(np.median(deflated.unexplained))
             if not deflated.exceeded_by(links) and deflated.graph.level > max(floor, 1e-9) / _BELOW:
@@ -88,15 +88,15 @@ class ProgrammeSearch:
             penalty = max(_BELOW * deflated.exceeded_by(links), floor, deflated.graph.level)
             if penalty >= deflated.exceeded_by(1):
                 break
-            before = len(found)
-            for new in self._step(penalty, noise):
-                if all(abs(_correlation(new, old)) < SAME_PROGRAMME for old in found):
-                    found.append(new)
-            misses = 0 if len(found) > before else misses + 1
+            before, new = len(found), self._step(penalty, noise)
+            for programme in new or ():
+                if all(abs(_correlation(programme, old)) < SAME_PROGRAMME for old in found):
+                    found.append(programme)
+            misses = 0 if len(found) > before else misses + (_PATIENCE // 2 if new is None else 1)
         return found
 
-    def _step(self, penalty: float, noise: Noise) -> list[Programme]:
-        """Find the strongest programmes that are left, if chance does not explain them; deflate.
+    def _step(self, penalty: float, noise: Noise) -> list[Programme] | None:
+        """Find the strongest programmes that are left, and deflate. `None` is for mere noise.
 
         The penalty rises while a diffuse network of weak links rivals the solution. The next step
         starts from a little below where this one ends, counted in links.
@@ -111,8 +111,10 @@ class ProgrammeSearch:
             room = max(_ROOM, 2 * len(genes))
             if n_rivals <= room:
                 if not self._is_real(genes, self.gram.block(genes, genes), noise):
+                    left = self._deflated.block(genes, genes)
+                    np.fill_diagonal(left, self._deflated.unexplained[genes])
                     self._deflated.regress_out(genes, weights)
-                    return []
+                    return [] if noise.evidence(left, 0 * weights) > len(genes) else None
                 with suppress(CrowdedError):
                     fit = self._solve(self._deflated, graph, penalty, start, 4 * room)
                     return self._extract(fit, noise)
@@ -190,10 +192,9 @@ def _local_optimum(
     rest = Thresholded(gram, graph, 1, penalty, np.arange(0))
     pairs = top_eigenpairs(rest.times, rng.standard_normal((len(rest.genes), 8)), 6)
     leading = pairs.vectors[:, 0]
-    near = heaviest(leading**2, 0.01)
-    near = np.sort(
-        near[np.argsort(-np.abs(leading[near]))[: max(300, int(2 / (leading**4).sum()))]]
-    )
+    sizes = np.abs(leading)
+    count = min(np.sum(sizes > 0.02 * sizes.max()), max(4 * _ROOM, 2 / (leading**4).sum()))
+    near = np.sort(np.argsort(-sizes, kind="stable")[: int(count)])
     genes, v = rest.genes[near], leading[near]
     m = gram.block(genes, genes)
     for _ in range(50):

@@ -87,9 +87,12 @@ class StreamedGram(Gram):
         if missing := [gene for gene in genes.tolist() if gene not in kept]:
             everyone = np.arange(self.size)
             likely = (everyone if self.size <= _WHOLE else self._likely)[:room]
-            for gene in set(kept) - {*likely.tolist(), *genes.tolist()}:
-                del kept[gene]
+            if kept and self._matrix.in_memory:  # passes are cheap, and guesses are not
+                likely = likely[: room // 4]
             new = np.union1d(missing, np.setdiff1d(likely, list(kept)))
+            spare = np.setdiff1d(list(kept), np.union1d(likely, genes))
+            for gene in spare[: max(len(kept) + len(new) - room, 0)].tolist():
+                del kept[gene]
             order = np.concatenate([new, np.setdiff1d(everyone, new)])
             stripe, back = mirrored(self._stripe(order, len(new))), np.argsort(order)
             kept.update(zip(new.tolist(), (row[back] for row in stripe), strict=True))
