@@ -25,7 +25,7 @@ TASKS = {  # set, column, cases, controls
         ("cohorts_breast", "grade", [3], [1]),
         ("cohorts_glioma", "label", ["GBM"], ["AA"]),
     ],
-    "chose nothing": [
+    "chose no constant": [
         ("cohorts_stemcells", "label", ["Fibroblast"], ["hESC", "hiPS"]),
         ("cohorts_breast", "grade", [3], [2]),
     ],

@@ -398,12 +398,21 @@ def test_references_of_one_level_do_not_pass_for_centred_values():
     assert accuracy(adata, adata, np.exp2) == accuracy(adata, adata) > 0.9
 
 
-def test_references_tell_how_much_of_the_levels_a_platform_keeps():
-    levels = LEVELS.copy()
-    levels[:10] = np.repeat([10.5, 5.5], 5) + np.tile([0, 0, 0, -1, 1], 2)  # as if all were sick
-    trained = gs.tl.ensemble_rfe(tissue(levels=levels), "label", n_genes=10, copy=True)
-    flatter = tissue(300, seed=1, levels=8 + 0.1 * (levels - 8))
-    assert accuracy(flatter, trained) > 0.8
+def test_genes_that_are_not_measured_keep_their_usual_ranks():
+    values, measured = np.array([[5.0, 1, 4, 2, 3]]), np.array([True, False, True, False, True])
+    whole = rank_scores(values, cells=False)
+    part = rank_scores(values[:, measured], cells=False, baseline=whole[0], measured=measured)
+    np.testing.assert_allclose(part, whole[:, measured])
+
+
+def test_a_gene_that_shifts_between_batches_gets_little_weight():
+    rng, classes, batches = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) // 100
+    x = rng.normal(size=(400, 2)) + classes[:, None] + np.outer(batches % 2, [0, 2])
+    rule = Regression.of(Design(classes, None, batches)).value_rule(
+        x, np.ones(2, int), by_batch=False
+    )[0]
+    steady, shifting = rule.weights[1] / rule.spread
+    assert 0 < shifting < steady / 2.5  # its variance alone would halve it
 
 
 def test_another_platform_gets_less_certain_probabilities(trained):

@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 
 from genesieve._core.design import Design, group_means, orthonormalised
 from genesieve._core.model.ranks import rank_scores
-from genesieve._core.model.rules import RankRule, ValueRule, discriminate, level_with_references
+from genesieve._core.model.rules import RankRule, ValueRule, discriminate, straying
 from genesieve._core.types import Floats, Ints
 
 _RIDGE = 1.0  # as a share of a gene's mean noise variance
@@ -69,9 +69,9 @@ class Regression:
         self, values: Floats, n_panel: int, groups: Ints | None, *, cells: bool
     ) -> tuple[RankRule, Floats]:
         """Fit to a panel and the references that follow it in `values`; also give the logits."""
-        ranks, every = rank_scores(values, cells=cells), np.ones(values.shape[1], dtype=bool)
+        ranks, every = rank_scores(values, cells=cells), np.ones(n_panel, dtype=bool)
         baseline = self.shares @ ranks
-        features, misfit = level_with_references(ranks, baseline, every, n_panel)
+        features, misfit = ranks[:, :n_panel], straying(ranks[:, n_panel:], baseline[n_panel:])
         means, weights, residuals = self._solve(features, groups)
         lean = 0.0
         if self.design.n_classes == 2 and self.design.counts.min() > 2:
@@ -81,7 +81,7 @@ class Regression:
             low, high = (squares / self.design.counts + 1e-12) ** 0.25
             lean = float(low / (low + high) - 0.5)
         rule = RankRule(means, weights, cells, baseline, lean, float(self.shares @ misfit))
-        return rule, discriminate(features, means, weights, every[:n_panel], lean)
+        return rule, discriminate(features, means, weights, every, lean)
 
     def value_rule(
         self, values: Floats, groups: Ints, *, by_batch: bool

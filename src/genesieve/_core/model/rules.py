@@ -14,8 +14,6 @@ import numpy as np
 from genesieve._core.model.ranks import rank_scores
 from genesieve._core.types import Bools, Floats
 
-_LEVEL_SQUARE = 2.5  # the slope fades for references whose baseline has a smaller sum of squares
-
 
 @dataclass(frozen=True, eq=False)
 class RankRule:
@@ -45,14 +43,13 @@ class RankRule:
 
     def logits(self, profiles: Floats, measured: Bools) -> Floats:
         """Return rows x classes: log-probabilities, but for a constant in each row."""
-        k, own = self.means.shape[1], measured[: len(self.baseline)]
-        features = level_with_references(profiles, self.baseline, own, k)[0]
-        return discriminate(features, self.means, self.weights, own[:k], self.lean)
+        own = measured[: self.means.shape[1]]
+        return discriminate(profiles[:, : own.sum()], self.means, self.weights, own, self.lean)
 
     def misfits(self, profiles: Floats, measured: Bools) -> Floats:
-        """Return the mean square by which each row's references stray from the baseline."""
-        own = measured[: len(self.baseline)]
-        return level_with_references(profiles, self.baseline, own, self.means.shape[1])[1]
+        """Say how far each row's references stray from their baseline."""
+        k, own = self.means.shape[1], measured[: len(self.baseline)]
+        return straying(profiles[:, own[:k].sum() :], self.baseline[k:][own[k:]])
 
     def doubt(self, profiles: Floats, measured: Bools) -> Floats:
         """Return a divisor for each row's logits, as if the panel strayed as its references do."""
@@ -122,21 +119,6 @@ def discriminate(
     return features @ weights.T - (weights * pivots).sum(axis=1)
 
 
-def level_with_references(
-    ranks: Floats, baseline: Floats, measured: Bools, n_panel: int
-) -> tuple[Floats, Floats]:
-    """Correct the panel's scores for the platform, and say how far the references stray.
-
-    Another platform keeps only a part of the differences between genes, and ratios to a common
-    sample keep none. Regressing a row's references on their baseline tells which part, and the
-    panel's baseline is corrected alike.
-    """
-    k, levels = measured[:n_panel].sum(), baseline[measured] - baseline.mean()
-    if k == len(levels):
-        return ranks, np.zeros(len(ranks))
-    contrast = levels[k:] - levels[k:].mean()
-    strays = ranks[:, k:] - levels[k:]
-    strays -= strays.mean(axis=1, keepdims=True)
-    square = contrast @ contrast
-    change = (strays @ contrast * square / (square + _LEVEL_SQUARE) ** 2)[:, None]
-    return ranks[:, :k] - change * levels[:k], ((strays - change * contrast) ** 2).mean(axis=1)
+def straying(ranks: Floats, baseline: Floats) -> Floats:
+    """Return the variance of each row's departures from the `baseline`; 0 if it has no gene."""
+    return (ranks - baseline).var(axis=1) if len(baseline) else np.zeros(len(ranks))
