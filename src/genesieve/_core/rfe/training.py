@@ -85,8 +85,8 @@ class TrainingSet:
         """The mean of each donor's rows that share an outcome, as in a pseudobulk analysis.
 
         Among the cells themselves, the genes that differ most from donor to donor would look the
-        surest. Many classes within the same donors are taken for cell types, and stay as they are:
-        donors cancel between them, and each cell is to be told from its neighbours.
+        surest. Many classes or numbers within each donor describe cells, as types and pseudotime
+        do. Those rows stay as they are: donors cancel, and each cell is to be told from others.
         """
         design = self.design
         if design.donors is None:
@@ -94,7 +94,7 @@ class TrainingSet:
         outcomes = design.classes if design.values is None else recoded(design.values)
         units = recoded(design.donors * (outcomes.max() + 1) + outcomes)
         n_units = units.max() + 1
-        if n_units == len(design) or (design.n_classes > 2 and n_units >= 2 * design.n_donors):
+        if n_units == len(design) or (design.n_classes != 2 and n_units >= 2 * design.n_donors):
             return self
         if design.batches is not None:
             units = recoded(units * design.n_batches + design.batches)

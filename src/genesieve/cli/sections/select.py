@@ -144,8 +144,8 @@ def _methods(record: Mapping[str, Any], outcome: str, n_genes: int, n_references
         and f"Effects of {', '.join(adjusted)} were removed by regressing each gene on them "
         "together with the outcome.",
         params["sample_key"]
-        and (outcome != "classes" or len(params["groups"]) == 2)
-        and "The samples of a donor that shared an outcome were averaged.",
+        and "The samples of a donor that shared an outcome were averaged, unless donors had "
+        "several of many outcomes, such as cell types.",
         outcome != "classes"
         and f"The outcome was represented by {residual}, centred within batches and covariates, "
         "whose sign gave each sample's class and whose size gave its weight.",
