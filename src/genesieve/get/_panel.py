@@ -63,7 +63,7 @@ def panel_df(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
         The class in which the gene is highest. For a number it is ``"high values"`` or
         ``"low values"``, and for survival ``"high risk"`` or ``"low risk"``.
     `weight`
-        The gene's weight in the model; 0 if it adds nothing to the others.
+        The gene's weight in the model; small if it adds little to the others.
     `effect`
         For classes, `difference` in standard deviations within the classes (Cohen's d). For a
         number, Spearman's correlation. For survival, the log hazard ratio per standard deviation.

@@ -154,8 +154,8 @@ def _methods(record: Mapping[str, Any], outcome: str, n_genes: int, n_references
         f"support vector machines (Guyon et al., 2002), dropping {params['step']:.0%} of the "
         "remaining genes in each round.",
         params["n_bootstraps"]
-        and f"The ranks from {params['n_bootstraps']} bootstrap resamples of the {units} were summed "
-        f"(Abeel et al., 2010; seed {params['rng']}).",
+        and f"The ranks from {params['n_bootstraps']} bootstrap resamples of the {units} were "
+        f"summed (Abeel et al., 2010; seed {params['rng']}).",
         len(params["include"]) and f"{', '.join(params['include'])} had a fixed place.",
         "A shrunken linear model was then fitted to the panel"
         + (
