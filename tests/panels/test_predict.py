@@ -445,5 +445,4 @@ def test_no_weight_contradicts_its_genes_own_effect():
     regression = Regression.of(Design(classes))
     assert LinearDiscriminantAnalysis().fit(x, classes).coef_[0, -1] < 0  # it cancels the noise
     weights = regression.value_rule(x, np.ones(6, dtype=int), by_batch=False)[0].weights[1]
-    assert weights[:5].min() > 0
-    assert weights[5] == 0
+    assert 0 < weights[5] < weights[:5].min() / 3

@@ -17,6 +17,7 @@ from genesieve._core.types import Floats, Ints
 _RIDGE = 1.0  # as a share of a gene's mean noise variance
 _SURVIVAL_RIDGE = 30.0  # effects on a risk are so noisy that contrasts of genes only add error
 _BATCH_WEIGHT = 3.0  # a batch's offset moves the cut-off of all its samples, so it counts again
+_LEAST_WEIGHT = 0.1  # as a share of the mean weight: every gene that is paid for has a say
 _LEAST_NOISE = 1e-3  # so that genes which separate the classes exactly have modest weights
 
 
@@ -117,7 +118,7 @@ class Regression:
     def _solve(self, features: Floats, groups: Ints | None) -> tuple[Floats, Floats, Floats]:
         """Return the class means, the weights and the residuals.
 
-        No gene's weight speaks against the class that `groups` gives it.
+        Each gene's weight speaks for the class that `groups` gives it.
         """
         means, k = self.averaging @ features, features.shape[1]
         residuals = features - self.fitted(means)
@@ -131,14 +132,19 @@ class Regression:
             shrunk += _BATCH_WEIGHT * offsets.T @ offsets / len(offsets)
         effects = means - means.mean(axis=0)
         weights = np.linalg.solve(shrunk, effects.T).T
-        if groups is None or (own := weights[groups, np.arange(k)]).min() >= 0:
+        if groups is None:
             return means, weights, residuals
-        if len(means) > 2:
-            weights[groups, np.arange(k)] = np.maximum(own, 0)
+        own = weights[groups, np.arange(k)]
+        least = _LEAST_WEIGHT * np.abs(own).mean()
+        if len(means) > 2 or own.min() >= least:
+            weights[groups, np.arange(k)] = np.maximum(own, least)
             return means, weights, residuals
-        # w = S^-1 d minimises |L'w - L^-1 d|^2 for S = LL', which now has w's signs as constraints.
+        # w = S^-1 d minimises |L'w - L^-1 d|^2 for S = LL', now with each w beyond its least.
         signs, root = 2.0 * groups - 1, np.linalg.cholesky(shrunk)
-        w = signs * nnls(root.T * signs, np.linalg.solve(root, effects[1]))[0]
+        terms = root.T * signs
+        w = signs * (
+            least + nnls(terms, np.linalg.solve(root, effects[1]) - least * terms.sum(axis=1))[0]
+        )
         return means, np.array([-w, w]), residuals
 
 

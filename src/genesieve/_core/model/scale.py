@@ -103,7 +103,7 @@ def check_order(rule: RankRule, values: Floats, measured: Bools) -> None:
     if rule.cells or len(levels) < 2 * _FEW or np.ptp(rule.baseline) < 1:
         return
     orders = np.vstack([levels, rule.typical(measured)]).argsort().argsort()
-    agreement = np.corrcoef(orders)[0, 1:].max()
+    agreement = np.atleast_2d(np.corrcoef(orders))[0, 1:].max()
     if 0.2 < np.mean(values < 0) < 0.8 and agreement < 0.3:
         warn(
             "The values look like ratios to a common sample, or were centred in a larger cohort. "

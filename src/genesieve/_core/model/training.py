@@ -68,7 +68,7 @@ class Trainer:
             self._log_priors = np.log(design.counts / design.counts.mean())
 
     def fit(self, genes: Ints, groups: Ints | None = None, *, complete: bool = True) -> PanelModel:
-        """Train on `genes`, none of whose weights will speak against its class in `groups`.
+        """Train on `genes`, each of whose weights will speak for its class in `groups`.
 
         By default that is the class in which the gene is highest; for a number or a risk, 1 if the
         gene rises with it. Unless `complete`, the model is good for `scores` only, and these are
