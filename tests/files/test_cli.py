@@ -15,7 +15,7 @@ from scipy import sparse
 import genesieve as gs
 from genesieve._core.matrix import blocks
 from genesieve._messages import InputError, arg, in_python
-from genesieve.cli import main
+from genesieve.cli import _NAMES, app, main
 from genesieve.cli._spelling import OPTIONS, spelled
 from genesieve.pl import _text
 
@@ -279,6 +279,12 @@ def test_a_message_is_spelled_for_the_command_and_advises_only_its_options():
     assert spelled(error) == (
         "n_genes.csv: 'groupby' is no --n-genes 3. Pass --donor 'rng' or --independent."
     )
+
+
+@pytest.mark.parametrize("command", _NAMES)
+def test_no_option_of_a_command_means_two_things(command):
+    names = [name for each in app[command].assemble_argument_collection() for name in each.names]
+    assert [name for name in names if name.startswith("--") and names.count(name) > 1] == []
 
 
 def test_help_loads_nothing_heavy():
