@@ -184,7 +184,9 @@ def speed():
     wide = planted(0, n=60, p=90_000)[0]
     z = stats.zscore(wide).T.astype(np.float32, order="C")
     tile = np.empty((256, 4096), np.float32)
-    one_tile = timed(lambda: [np.matmul(z[:256], z[:4096].T, out=tile) for _ in range(200)])[1] / 200
+    one_tile = (
+        timed(lambda: [np.matmul(z[:256], z[:4096].T, out=tile) for _ in range(200)])[1] / 200
+    )
     one_pass = one_tile * len(z) ** 2 / 2 / tile.size
     yield {"data": "60 x 90,000", "seconds": genesieve(wide)[1], "peer": one_pass}
 

@@ -95,13 +95,16 @@ def test_weighted_nonnegative_program(factors, optimum, max_iter):
     assert max_iter < 2000 or fit.objective == pytest.approx(best, rel=1e-4)
 
 
-@pytest.mark.parametrize("penalty", [1.0, 7.0])
-def test_a_penalty_above_every_correlation_gives_single_genes(factors, penalty):
-    adata = factors(30, 50)
-    adata.X[:, 1] = adata.X[:, 0]
-    gs.tl.sparse_pca(adata, 3, penalty=penalty)
-    assert checked(adata, np.corrcoef(adata.X.T), 3)["objective"] == pytest.approx(3 - 3 * penalty)
-    assert np.count_nonzero(adata.varm["sparse_pca"]) == 3
+@pytest.mark.filterwarnings("ignore::genesieve._messages.ConvergenceWarning")
+def test_subgradient_steps_close_most_of_the_distance_to_the_optimum(factors, optimum):
+    s = np.corrcoef(factors(40, 25).X.T)
+    best, rng = optimum(s, 3, 0.15), np.random.default_rng(0)
+    start, end = (
+        solve_dense(s, 3, Penalty(0.15), tol=1e-6, max_iter=steps, rng=rng, solver="subgradient")
+        for steps in (0, 600)
+    )
+    assert best - start.objective > 1e-3 * best
+    assert best - end.objective < 0.5 * (best - start.objective)
 
 
 @pytest.mark.filterwarnings("ignore::genesieve._messages.ConvergenceWarning")

@@ -7,11 +7,13 @@ import anndata as ad
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 
 import genesieve as gs
 from genesieve._core import memory
 from genesieve._core.matrix import Matrix
+from genesieve._core.matrix.gram import HeldGram
 
 
 def supports(adata):
@@ -75,7 +77,7 @@ def test_auto_warns_of_pure_noise(kind, scale):
         "sparse": np.log1p(rng.poisson(0.1, shape)),
     }[kind]
     with pytest.warns(UserWarning, match="pure noise"):
-        gs.tl.sparse_pca(ad.AnnData(values), scale=scale)
+        gs.tl.sparse_pca(ad.AnnData(values), 5, scale=scale)
 
 
 @pytest.mark.parametrize("n_genes", [3, 10, 60, 300, 600])
@@ -97,6 +99,23 @@ def test_no_penalty_is_ordinary_pca(cells, storage, scale):
     np.testing.assert_allclose(adata.obsm["X_sparse_pca"], pca.transform(values), atol=1e-4)
     np.testing.assert_allclose(result["variance_ratio"], pca.explained_variance_ratio_)
     assert result["converged"]
+
+
+@pytest.mark.parametrize("penalty", [1e-9, 1e-3])
+def test_a_tiny_penalty_gives_the_loadings_of_pca(penalty):
+    adata = ad.AnnData(load_iris().data)
+    gs.tl.sparse_pca(adata, 2, penalty=penalty)
+    pca = PCA(2).fit(adata.X / adata.X.std(axis=0))
+    np.testing.assert_allclose(adata.varm["sparse_pca"], pca.components_.T, atol=1e-6)
+
+
+def test_impossible_sizes_are_refused_before_any_pair_is_formed(factors, monkeypatch):
+    monkeypatch.setattr(HeldGram, "map_tiles", None)
+    with pytest.raises(ValueError, match="at most 200,000 features"):
+        gs.tl.sparse_pca(ad.AnnData(np.random.default_rng(0).normal(size=(4, 200_001))))
+    monkeypatch.setattr(memory, "available", lambda: 2**28)
+    with pytest.raises(MemoryError, match="Selecting 3,000 genes"):
+        gs.tl.sparse_pca(factors(20, 4000), 2, n_genes=3000)
 
 
 def test_loadings_are_ordered_and_signed_and_share_no_variance(factors):
@@ -184,7 +203,7 @@ def test_a_penalty_too_small_for_memory_is_refused_with_one_that_fits(factors, m
 def test_max_iter_includes_the_path(factors, max_iter):
     adata = factors(60, 500)
     with pytest.warns(UserWarning, match="stopped after"):
-        gs.tl.sparse_pca(adata, max_iter=max_iter)
+        gs.tl.sparse_pca(adata, 5, max_iter=max_iter)
     assert adata.uns["sparse_pca"]["n_iter"] == max_iter
 
 
@@ -200,6 +219,9 @@ def test_max_iter_includes_the_path(factors, max_iter):
         ({"n_genes": 3}, "n_genes must be a whole number of at least 5"),
         ({"n_genes": 31}, "only 30 genes"),
         ({"min_cells": 21}, "only 0 genes"),
+        ({"penalty": 100}, "above every correlation"),
+        ({"penalty": 0.999}, "above every correlation"),
+        ({"n_comps": "all"}, "n_comps must be a whole number"),
         ({"solver": "newton"}, "solver must be one of"),
         ({"tol": 0}, "tol must be"),
     ],
@@ -209,18 +231,3 @@ def test_bad_arguments(factors, arguments, message):
     with pytest.raises(ValueError, match=message):
         gs.tl.sparse_pca(adata, **arguments)
     assert not adata.uns
-
-
-@pytest.mark.parametrize(
-    ("name", "modules"),
-    [
-        ("sc_pbmc3k", [{"LYZ", "S100A9"}, {"PF4", "PPBP"}, {"NKG7", "GZMB"}, {"HLA-DRA", "CD79A"}]),
-        ("sc_kang_ifnb", [{"ISG15", "IFIT1", "IFIT3", "MX1"}, {"NKG7", "GZMB"}]),
-    ],
-)
-def test_defaults_find_known_programmes_among_all_genes(logged, name, modules):
-    adata = logged(name)
-    gs.tl.sparse_pca(adata)
-    found = gs.get.loadings_df(adata).groupby("component")["gene"].agg(set)
-    assert all(10 <= len(genes) <= 200 for genes in found)
-    assert all(any(module <= genes for genes in found) for module in modules)

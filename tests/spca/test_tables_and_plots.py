@@ -64,3 +64,16 @@ def test_path_and_convergence_plots(solved):
     assert [text.get_text() for text in axes.get_legend().texts] == ["sparse_pca", "admm"]
     seconds = gs.get.convergence_df(solved, key="admm")["seconds"]
     np.testing.assert_array_equal(axes.lines[2].get_xdata(), seconds)
+
+
+def test_scores_plot_colours_by_a_gene(solved):
+    axes = gs.pl.sparse_pca(solved, "$G_3", show=False)
+    np.testing.assert_allclose(axes.collections[0].get_array(), solved.X[:, 3].toarray().ravel())
+    with pytest.raises(ValueError, match=r"neither a column of adata\.obs nor a gene"):
+        gs.pl.sparse_pca(solved, "nothing")
+
+
+def test_path_of_a_sequence_counts_components(cells):
+    gs.tl.sparse_pca(adata := cells())
+    line = gs.pl.penalty_path(adata, show=False).lines[0]
+    assert line.get_xydata().tolist() == [[1, 12], [2, 24], [3, 36]]

@@ -31,9 +31,17 @@ def searched_genes(adata: AnnData, key: str, params: Mapping[str, Any]) -> Bools
 
 
 def score_everyone(
-    adata: AnnData, layer: str | None, study: NamedDesign, adjusted: Matrix, model: ScoreModel
+    adata: AnnData,
+    layer: str | None,
+    study: NamedDesign,
+    adjusted: Matrix,
+    model: ScoreModel,
+    outliers: list[str],
 ) -> Floats:
-    """Score all samples. Those of the `study` are adjusted like the rows that were fitted."""
+    """Score all samples. Those of the `study` are adjusted like the rows that were fitted.
+
+    The scores of `outliers` are held to the range of the others, lest they shape what is done next.
+    """
     if not model.weights.size:
         return np.zeros((adata.n_obs, 0))
     everyone = read_matrix(adata, layer).select(columns=adjusted.columns)
@@ -49,4 +57,7 @@ def score_everyone(
     if offset := adjust_like(adjusted, study, train, everyone.select(study.rows)).offset:
         per_unit = offset.effects @ (model.weights / model.spread[:, None])
         scores[study.rows] -= offset.factors @ per_unit
+    outlying = np.asarray(adata.obs_names.isin(outliers))
+    if len(usual := scores[adjusted.rows][~outlying[adjusted.rows]]):
+        scores[outlying] = np.clip(scores[outlying], usual.min(axis=0), usual.max(axis=0))
     return scores

@@ -4,8 +4,10 @@ import pandas as pd
 from anndata import AnnData
 
 from genesieve import _anndata
+from genesieve._docs import shared_arguments
 
 
+@shared_arguments
 def modules_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFrame:
     """Tabulate the genes of each module, best markers first.
 
@@ -13,8 +15,6 @@ def modules_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFrame:
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.gene_modules`.
-    key
-        Name under which the result is stored.
 
     Returns
     -------
@@ -31,6 +31,7 @@ def modules_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFrame:
     return _anndata.read_result(adata, key, "gene_modules")["genes"].reset_index(drop=True)
 
 
+@shared_arguments
 def modules(adata: AnnData, *, key: str = "gene_modules") -> dict[str, list[str]]:
     """List the genes of each module, best markers first, as `scanpy.pl.dotplot` takes them.
 
@@ -38,13 +39,12 @@ def modules(adata: AnnData, *, key: str = "gene_modules") -> dict[str, list[str]
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.gene_modules`.
-    key
-        Name under which the result is stored.
     """
     by_module = modules_df(adata, key=key).groupby("module", sort=False)["gene"]
     return {str(module): genes.tolist() for module, genes in by_module}
 
 
+@shared_arguments
 def module_scores_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFrame:
     """Tabulate the module scores: a row for each sample and a column for each module.
 
@@ -52,8 +52,6 @@ def module_scores_df(adata: AnnData, *, key: str = "gene_modules") -> pd.DataFra
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.gene_modules`.
-    key
-        Name under which the result is stored.
     """
     names = list(modules(adata, key=key))
     return pd.DataFrame(adata.obsm[f"X_{key}"], index=adata.obs_names, columns=names, copy=True)

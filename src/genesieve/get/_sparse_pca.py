@@ -5,12 +5,14 @@ import pandas as pd
 from anndata import AnnData
 
 from genesieve import _anndata
+from genesieve._docs import shared_arguments
 
 
 def _component_names(count: int) -> list[str]:
     return [f"SPC{number}" for number in range(1, count + 1)]
 
 
+@shared_arguments
 def loadings_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     """Tabulate the genes of each component, strongest first.
 
@@ -18,8 +20,6 @@ def loadings_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.sparse_pca`.
-    key
-        Name under which the result is stored.
 
     Returns
     -------
@@ -32,13 +32,14 @@ def loadings_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     genes, components = genes[order], components[order]
     return pd.DataFrame(
         {
-            "component": np.array(_component_names(loadings.shape[1]))[components],
+            "component": np.array(_component_names(loadings.shape[1]), dtype=object)[components],
             "gene": _anndata.gene_names(adata, params.get("gene_symbols"))[genes],
             "loading": loadings[genes, components],
         }
     )
 
 
+@shared_arguments
 def scores_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     """Tabulate the scores: a row for each sample and a column for each component.
 
@@ -46,22 +47,21 @@ def scores_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.sparse_pca`.
-    key
-        Name under which the result is stored.
     """
     names = _component_names(len(_anndata.read_result(adata, key, "sparse_pca")["variance"]))
     return pd.DataFrame(adata.obsm[f"X_{key}"], index=adata.obs_names, columns=names, copy=True)
 
 
+@shared_arguments
 def penalty_path_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     """Tabulate the penalties that were tried, largest first. A given penalty has one row.
+
+    With ``n_comps="auto"`` each row is a component, with its penalty and the totals so far.
 
     Parameters
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.sparse_pca`.
-    key
-        Name under which the result is stored.
 
     Returns
     -------
@@ -71,15 +71,14 @@ def penalty_path_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
     return _anndata.read_result(adata, key, "sparse_pca")["path"].reset_index(drop=True)
 
 
+@shared_arguments
 def convergence_df(adata: AnnData, *, key: str = "sparse_pca") -> pd.DataFrame:
-    """Tabulate the progress of the final solve.
+    """Tabulate the progress of the final solve, or of the step that ended with the widest gap.
 
     Parameters
     ----------
     adata
         Holds the result of :func:`~genesieve.tl.sparse_pca`.
-    key
-        Name under which the result is stored.
 
     Returns
     -------

@@ -93,7 +93,7 @@ def gene_modules(
         weights /= np.abs(weights).sum(axis=0)
         model = ScoreModel(moments.mean[genes], np.sqrt(moments.variance[genes]), weights)
         members = adjusted.select(columns=genes)
-        scores = score_everyone(adata, source["layer"], study, members, model)
+        scores = score_everyone(adata, source["layer"], study, members, model, outliers)
 
     if not modules:
         warn("There are no modules: sparse PCA found no set of genes that move together.")

@@ -98,7 +98,7 @@ def sparse_pca(
     The copy if `copy=True`, otherwise `None`. Sets:
 
     `.obsm["X_{key_added}"]`
-        Scores of all samples.
+        Scores of all samples. Those of outlying ones are held to the range of the others.
     `.varm[key_added]`
         Unit-length loadings, exactly zero off the selected genes.
     `.varm["{key_added}_factor"]`
@@ -151,18 +151,19 @@ def sparse_pca(
         found = search_components(data.matrix, data.moments, data.design, options, generator)
         result, total = found.result, found.total_variance
         names = data.result_names(result.loadings.any(axis=1))
-        scores = score_everyone(adata, layer, study, found.adjusted, found.model)
+        kept = found.rows & ~found.culprits
+        extreme = list(map(str, adata.obs_names[data.matrix.rows[~kept]]))
+        design = replace(data.design, outliers=data.design.outliers + extreme).keeping(kept)
+        scores = score_everyone(adata, layer, study, found.adjusted, found.model, design.outliers)
 
     log(f"sparse_pca: {scores.shape[1]} components, {len(names):,} genes")
-    kept = found.rows & ~found.culprits
-    if extreme := list(map(str, adata.obs_names[data.matrix.rows[~kept]])):
+    if extreme:
         warn(
             f"Outlying samples would make components by themselves: {listing(extreme, 20)}. They "
             "are extreme in some genes, and are left out, or else those components are.",
             "Check that the values are on a log scale, and these samples for contamination.",
         )
     result.warn_if_doubtful(options.tol)
-    design = replace(data.design, outliers=data.design.outliers + extreme).keeping(kept)
     masks = {"mask_obs": (mask_obs, fitted_slot), "mask_var": (mask_var, searched_slot)}
     by_name = {name: m if isinstance(m, str | None) else slot for name, (m, slot) in masks.items()}
     path = pd.DataFrame(result.path)

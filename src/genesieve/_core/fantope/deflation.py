@@ -102,7 +102,9 @@ class Deflated(Gram):
     def _downdate(self, c: Floats) -> None:
         graph, self._counts = self.graph, np.zeros(_BINS, dtype=np.intp)
         arrays = graph.rows, graph.columns, graph.values, self._residuals
-        left = _downdate_edges(*arrays, c, self._extremes, graph.level - graph.error, self._top, self._counts)
+        left = _downdate_edges(
+            *arrays, c, self._extremes, graph.level - graph.error, self._top, self._counts
+        )
         rows, columns, values, self._residuals = (array[:left] for array in arrays)
         self.graph = Graph(rows, columns, values, graph.level, graph.error)
 

@@ -11,12 +11,11 @@ import numpy as np
 from genesieve._core import memory
 from genesieve._core.fantope import loadings
 from genesieve._core.fantope.dense import BYTES_PER_ENTRY, relative_gap
-from genesieve._core.fantope.footprint import require_room
 from genesieve._core.fantope.noise import MIN_CELLS, Noise
 from genesieve._core.fantope.options import SpcaOptions
 from genesieve._core.fantope.path import PenaltyPath
 from genesieve._core.fantope.programmes import ProgrammeSearch, faint_graph
-from genesieve._core.fantope.working_set import WarmStart, WorkingSetFit, solve
+from genesieve._core.fantope.working_set import WarmStart, WorkingSetFit, require_room, solve
 from genesieve._core.lanczos import top_eigenpairs, upper_bounds
 from genesieve._core.matrix.gram import TILE_ROWS, Gram
 from genesieve._core.matrix.graph import Graph, threshold

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from genesieve import _arguments
-from genesieve._core.fantope.methods import METHODS
+from genesieve._core.fantope.dense import METHODS
 from genesieve._core.matrix import Moments
 from genesieve._core.types import Floats
 from genesieve._messages import InputError, arg

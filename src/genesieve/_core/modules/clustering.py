@@ -97,12 +97,15 @@ def find_modules(
     else:
         weights = _clusters(loadings, on_z.T @ products, n_modules)
         products = gram.times(weights)
-    if not weights.size:
-        return []
-    members = _members(gram, noise, weights, products, keep_cores=n_modules is not None)
-    kept = members.any(axis=0)
-    core, weights = weights[:, kept] != 0, members[:, kept]
-    products = gram.times(weights)
+    core = weights != 0
+    # A core may be genes that bridge two programmes. The second round starts from all members.
+    for _ in range(2):
+        if not core.size:
+            return []
+        weights = _members(gram, noise, weights, products, core, keep_cores=n_modules is not None)
+        kept = weights.any(axis=0)
+        core, weights = core[:, kept], weights[:, kept]
+        products = gram.times(weights)
 
     modules = []
     for k, column in enumerate(weights.T):
@@ -123,13 +126,13 @@ def _distinct(loadings: Floats, covariance: Floats) -> list[int]:
 
 
 def _members(
-    gram: Gram, noise: Noise, weights: Floats, products: Floats, keep_cores: bool
+    gram: Gram, noise: Noise, weights: Floats, products: Floats, core: Bools, keep_cores: bool
 ) -> Floats:
     """Assign all genes to the scores that have these `weights`; return their new weights.
 
     A gene's loading is its correlation with a score after the scores are made orthogonal with the
     least change (Löwdin), so that a module is not credited with the genes of one that it follows.
-    A gene that has a weight stays, if nothing claims it or we `keep_cores`.
+    A gene of the `core` stays in it, if nothing claims it or we `keep_cores`.
     """
     sd = np.sqrt((weights * products).sum(axis=0))
     kme = products / sd
@@ -146,8 +149,8 @@ def _members(
     unclaimed, sure = ~passes.any(axis=1), max(_SURE, chance)
     claims[unclaimed] = (np.abs(kme) * (np.abs(kme) > sure))[unclaimed]
     claims[gram.outlier_share >= dominating_share(gram.n_samples)] = 0
-    stays = weights.any(axis=1) & (keep_cores | ~claims.any(axis=1))
-    claims[stays] = np.where(weights != 0, 1 + sizes, 0)[stays]
+    stays = core.any(axis=1) & (keep_cores | ~claims.any(axis=1))
+    claims[stays] = np.where(core, 1 + sizes, 0)[stays]
 
     genes = np.flatnonzero(claims.any(axis=1))
     own, new = claims[genes].argmax(axis=1), np.zeros_like(weights)
