@@ -1,4 +1,4 @@
-"""Run every benchmark of time and memory, each in its own process. Needs Linux."""
+"""Run the benchmarks of time and memory over all tools, each in its own process. Needs Linux."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("panels_speed", "spca_speed", "markers_speed", "files_speed", "startup", "sweep", "scale")
+PARTS = ("startup", "sweep", "scale")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -36,6 +36,10 @@ INPUTS = {
 }
 
 
+PANEL = {"panel", "panel_df", "reference_genes"}
+ASSAY = {"panel_types_df", "panel_pairs_df", "substitutes_df", "panel_expression", "panel_gain"}
+
+
 def priors(adata):
     """Twenty true markers and five wrong ones for each of up to ten types."""
     types = range(min(10, max(5, adata.obs["cell_type"].nunique())))
@@ -48,28 +52,53 @@ def calls(adata):
     tl, markers, labels = gs.tl, priors(adata), adata.obs["cell_type"]
     size = max(20, 2 * labels.nunique())
 
-    def every(module, use):
-        needs_genes = {"correlation_df"}
-        return lambda: [use(getattr(module, n)) for n in module.__all__ if n not in needs_genes]
+    tested, shares = adata.copy(), ad.AnnData(np.expm1(adata.X[:500]), var=adata.var[[]])
+    reference = ad.AnnData(np.expm1(adata.X[:2000]), adata.obs[:2000], adata.var[[]])
 
-    def draw(plot):
+    def every(module, use):
+        """Call each function on the object that has its result."""
+        homes = {"proportions": shares, "proportion": shares, "validation": tested}
+        homes |= {"predictions": tested}
+        apart = {"correlation_df", "stability_batches_df"}
+
+        def call(name):
+            function = getattr(module, name)
+            key = "design_panel" if name in ASSAY else "ensemble_rfe" if name in PANEL else None
+            return use(
+                partial(function, key=key) if key else function,
+                homes.get(name.split("_")[0], adata),
+            )
+
+        return lambda: [call(name) for name in module.__all__ if name not in apart]
+
+    def draw(plot, data):
         from matplotlib import pyplot
 
-        np.ravel(plot(adata, show=False))[0].figure.savefig(io.BytesIO())
+        np.ravel(plot(data, show=False))[0].figure.savefig(io.BytesIO())
         pyplot.close()
 
     return [
         ("tl.ensemble_rfe", lambda: tl.ensemble_rfe(adata, "cell_type", n_genes=size), "RFE"),
-        ("tl.predict", lambda: tl.predict(adata, adata), "scores"),
+        ("tl.predict", lambda: tl.predict(tested, adata, key="ensemble_rfe"), "scores"),
+        (
+            "tl.validate",
+            lambda: tl.validate(tested, adata, "cell_type", key="ensemble_rfe"),
+            "scores",
+        ),
+        ("tl.design_panel", lambda: tl.design_panel(adata, "cell_type", n_genes=size), "RFE"),
         ("tl.stability", lambda: tl.stability(adata, "cell_type", n_subsamples=2), "RFE"),
         ("tl.sparse_pca", lambda: tl.sparse_pca(adata), "PCA"),
         ("tl.gene_modules", lambda: tl.gene_modules(adata), "scores"),
         ("tl.compare_modules", lambda: tl.compare_modules(adata, "cell_type"), "permutations"),
+        ("tl.enrich_modules", lambda: tl.enrich_modules(adata, markers, rename=False), "scores"),
+        ("tl.associate", lambda: tl.associate(adata, "cell_type", key="gene_modules"), "scores"),
+        ("tl.module_preservation", lambda: tl.module_preservation(adata, adata), "permutations"),
         ("tl.markerpen", lambda: tl.markerpen(adata, markers), "PCA"),
         ("tl.abundance", lambda: tl.abundance(adata), "scores"),
+        ("tl.proportions", lambda: tl.proportions(shares, reference, "cell_type"), "PCA"),
         ("EnsembleRFE.fit", lambda: gs.estimators.EnsembleRFE(size).fit(adata.X, labels), "RFE"),
-        ("FantopePCA.fit", lambda: gs.estimators.FantopePCA(5).fit(adata.X), "PCA"),
-        ("all of get", every(gs.get, lambda table: table(adata)), "scores"),
+        ("FantopePCA.fit", lambda: gs.estimators.FantopePCA().fit(adata.X), "PCA"),
+        ("all of get", every(gs.get, lambda table, data: table(data)), "scores"),
         ("all of pl", every(gs.pl, draw), "figures"),
     ]
 

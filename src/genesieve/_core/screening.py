@@ -12,6 +12,7 @@ HIGHEST_LOG = 30
 """No expression reaches this on a log scale."""
 
 _COUNT_ROWS = 100
+_MOST_READS = 2**31
 _WHOLE_SHARE = 0.2  # rounding to one decimal makes a tenth of the values whole
 
 _OUTLIER_GENES = 1000
@@ -35,7 +36,8 @@ def are_raw_counts(matrix: Matrix, moments: Moments) -> bool:
     finite = np.isfinite(moments.squares).all(axis=0)
     low, high = moments.low[finite], moments.high[finite]
     linear = high.max(initial=0) > HIGHEST_LOG
-    if not finite.any() or low.min() < 0 or not (linear or np.all(high == np.rint(high))):
+    possible = finite.any() and low.min() >= 0 and high.max() < _MOST_READS
+    if not possible or not (linear or np.all(high == np.rint(high))):
         return False
     rows = spaced(matrix.shape[0] if matrix.in_memory else min(matrix.shape[0], 4096), _COUNT_ROWS)
     values = matrix.select(rows, finite).to_dense()
@@ -46,10 +48,8 @@ def are_raw_counts(matrix: Matrix, moments: Moments) -> bool:
     depth = deep / max(shallow, 1) if totals.var() > 2 * values.var(axis=0).sum() else 1.0
 
     # Genotypes and peak calls are whole too, and so are array intensities cut off at a floor.
-    # Counts vary at least as much as their mean.
     floored = low.min() > 1 and np.mean(low == low.min()) > 0.05
-    steady = moments.variance[finite].sum() < 0.1 * moments.mean[finite].sum()
-    if high.max() <= 2 or floored or steady:
+    if high.max() <= 2 or floored:
         return bool(whole == 1 and depth > 1.4)
     if whole >= (_WHOLE_SHARE if linear else 1):
         return True
