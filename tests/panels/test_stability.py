@@ -163,8 +163,8 @@ def test_a_rule_that_reads_only_the_batch_is_right_half_of_the_time():
 
 
 def test_genes_that_differ_by_batch_do_not_transfer(bulk):
-    adata = bulk(n=90, effect=0)
-    adata.obs["site"], tumor = np.arange(90) // 30, (adata.obs["label"] == "tumor").to_numpy()
+    adata = bulk(n=360, p=100, effect=0)
+    adata.obs["site"], tumor = np.arange(360) // 120, (adata.obs["label"] == "tumor").to_numpy()
     for site in range(3):
         adata.X[tumor & (adata.obs["site"] == site), 5 * site : 5 * site + 5] += 4
     table = run(adata, selectors="pam", sizes=15, batch_key="site", n_subsamples=10)
@@ -256,7 +256,7 @@ def test_the_command_tests_a_list_from_a_file(cells, tmp_path, monkeypatch, caps
     adata.obs["site"] = np.arange(120) % 2
     adata.write_h5ad("cells.h5ad")
     Path("vendor.csv").write_text("Ensembl ID,Gene\n" + "".join(f"E{j},g{j}\n" for j in range(15)))
-    line = "stability cells.h5ad --groupby label --batch site --n-subsamples 2 --out out --genes"
+    line = "stability cells.h5ad --groupby label --batch site --n-subsamples 2 --out out --panel"
     assert main([*line.split(), "vendor.csv", "g30,g31"]) == 0
     table = pd.read_csv("out/stability.csv", index_col="selector")
     assert table["n_genes"].to_dict() == {"gene_list": 2, "vendor": 15}

@@ -176,8 +176,8 @@ class _Test:
         return statistics.pooled(self.sums(measure, name, k))
 
     def accuracy(self, name: str, k: int) -> Row:
-        worth = self.worth[self.worth > 0]
-        worth = len(worth) ** 2 / (1 / worth).sum() if len(worth) else 0.0
+        tested = self.worth[self.worth > 0]
+        worth = len(tested) ** 2 / (1 / tested).sum() if len(tested) else 0.0
         row: Row = {}
         for measure in self.measures:
             row |= _named(measure + self.suffix, self.interval(self.rates(measure, name, k), worth))

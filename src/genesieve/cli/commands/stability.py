@@ -40,7 +40,7 @@ def stability(
     event: Annotated[str | None, analysis] = None,
     sizes: Annotated[tuple[int, ...], analysis] = (),
     selectors: Annotated[tuple[Selector, ...], analysis] = (),
-    genes: Annotated[tuple[str, ...], analysis] = (),
+    panel: Annotated[tuple[str, ...], analysis] = (),
     include: Annotated[tuple[str, ...], analysis] = (),
     n_subsamples: Annotated[int | None, analysis] = None,
     n_bootstraps: Annotated[int, analysis] = 40,
@@ -61,8 +61,8 @@ def stability(
     sizes
         Panel sizes to test. By default 5, 10, 20, 50 and 100, as far as there are more genes.
     selectors
-        Methods to compare. By default t_test, pam, rfe and ensemble_rfe, or none with --genes.
-    genes
+        Methods to compare. By default t_test, pam, rfe and ensemble_rfe, or none with --panel.
+    panel
         A given panel to test, such as a vendor's: the names of its genes, or a file that lists
         them. Several files are compared.
     include
@@ -73,7 +73,7 @@ def stability(
     n_bootstraps
         Number of resamples within each ensemble.
     """
-    files, names = files_and_names(genes)
+    files, names = files_and_names(panel)
     inputs = existing(*data, reading.samples, *files)
     from genesieve.cli import _job
     from genesieve.cli.sections import stability as section
