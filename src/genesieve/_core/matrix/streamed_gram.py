@@ -30,7 +30,8 @@ _GENES_PER_TASK = 64
 def gram_of(matrix: Matrix, moments: Moments, scale: bool) -> Gram:
     """Choose how to compute S for genes that are not constant."""
     n, p = matrix.shape
-    if n * p <= _HELD_VALUES and moments.detected.sum() >= _SPARSE_BELOW * n * p:
+    # Held values are multiplied in single precision, so BLAS wins at half the share of nonzeros.
+    if n * p <= _HELD_VALUES and moments.detected.sum() >= _SPARSE_BELOW / 2 * n * p:
         return HeldGram(matrix, moments, scale)
     return StreamedGram(matrix, moments, scale)
 

@@ -97,15 +97,15 @@ def find_modules(
     else:
         weights = _clusters(loadings, on_z.T @ products, n_modules)
         products = gram.times(weights)
-    core = weights != 0
-    # A core may be genes that bridge two programmes. The second round starts from all members.
-    for _ in range(2):
-        if not core.size:
-            return []
-        weights = _members(gram, noise, weights, products, core, keep_cores=n_modules is not None)
-        kept = weights.any(axis=0)
-        core, weights = core[:, kept], weights[:, kept]
-        products = gram.times(weights)
+    if not weights.size:
+        return []
+    core, (kme, own) = weights != 0, _loadings(weights, products)
+    members = _members(gram, noise, kme, own, core, keep_cores=n_modules is not None)
+    kept = members.any(axis=0)
+    weights, members, core = _weights(members, kme, own)[:, kept], members[:, kept], core[:, kept]
+    # A core may be genes that bridge two programmes, so rank again by the scores of all members.
+    weights = _weights(members, *_loadings(weights, gram.times(weights)))
+    products = gram.times(weights)
 
     modules = []
     for k, column in enumerate(weights.T):
@@ -125,39 +125,43 @@ def _distinct(loadings: Floats, covariance: Floats) -> list[int]:
     return kept
 
 
-def _members(
-    gram: Gram, noise: Noise, weights: Floats, products: Floats, core: Bools, keep_cores: bool
-) -> Floats:
-    """Assign all genes to the scores that have these `weights`; return their new weights.
+def _loadings(weights: Floats, products: Floats) -> tuple[Floats, Floats]:
+    """Correlate all genes with the scores that have these `weights`, and with their own parts.
 
-    A gene's loading is its correlation with a score after the scores are made orthogonal with the
-    least change (Löwdin), so that a module is not credited with the genes of one that it follows.
-    A gene of the `core` stays in it, if nothing claims it or we `keep_cores`.
+    Those are the scores made orthogonal with the least change (Löwdin), so that a module is not
+    credited with the genes of one that it merely follows. `products` is S times the weights.
     """
     sd = np.sqrt((weights * products).sum(axis=0))
     kme = products / sd
     values, vectors = np.linalg.eigh(weights.T @ kme / sd[:, None])
-    loadings = kme @ (vectors / np.sqrt(np.maximum(values, 0.01))) @ vectors.T
-    sizes, explained = np.abs(loadings), (loadings**2).sum(axis=1, keepdims=True)
+    return kme, kme @ (vectors / np.sqrt(np.maximum(values, 0.01))) @ vectors.T
 
-    error = np.sqrt(np.maximum(1 - explained, 1e-3) / max(noise.n_samples - 1 - len(sd), 1))
+
+def _members(
+    gram: Gram, noise: Noise, kme: Floats, own: Floats, core: Bools, keep_cores: bool
+) -> Bools:
+    """Give each gene to at most one module, by its `own` loadings.
+
+    A gene of the `core` stays in it, if nothing claims it or we `keep_cores`.
+    """
+    sizes, n_modules = np.abs(own), own.shape[1]
+    unexplained = np.maximum(1 - (own**2).sum(axis=1, keepdims=True), 1e-3)
+    error = np.sqrt(unexplained / max(noise.n_samples - 1 - n_modules, 1))
     cut, chance = _cuts(sizes), noise.correlation(1.5)
-    passes = (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) & (
-        np.sign(loadings) * kme > chance
-    )
+    passes = (sizes > np.maximum(cut, _STANDARD_ERRORS * error)) & (np.sign(own) * kme > chance)
     claims = np.where(passes, sizes / cut, 0)
     unclaimed, sure = ~passes.any(axis=1), max(_SURE, chance)
     claims[unclaimed] = (np.abs(kme) * (np.abs(kme) > sure))[unclaimed]
     claims[gram.outlier_share >= dominating_share(gram.n_samples)] = 0
     stays = core.any(axis=1) & (keep_cores | ~claims.any(axis=1))
     claims[stays] = np.where(core, 1 + sizes, 0)[stays]
+    return (claims > 0) & (claims.argmax(axis=1)[:, None] == np.arange(n_modules))
 
-    genes = np.flatnonzero(claims.any(axis=1))
-    own, new = claims[genes].argmax(axis=1), np.zeros_like(weights)
-    # The loading, times the cosine between the gene's loadings and its module's axis.
-    marking = sizes[genes, own] ** 2 / np.sqrt(explained[genes, 0])
-    new[genes, own] = np.copysign(np.maximum(marking, 1e-6), kme[genes, own])
-    return new
+
+def _weights(members: Bools, kme: Floats, own: Floats) -> Floats:
+    """Multiply each member's loading by the cosine between all its loadings and its module."""
+    marking = own**2 / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-12)
+    return np.where(members, np.copysign(np.maximum(marking, 1e-6), kme), 0)
 
 
 def _cuts(sizes: Floats) -> Floats:
