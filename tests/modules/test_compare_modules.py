@@ -140,7 +140,11 @@ def test_genes_are_found_by_name_after_reordering_and_dropping(in_first):
     fitted(adata, in_first, mask_var=np.arange(24) < 20)
     expected = compared(adata)
     pd.testing.assert_frame_equal(compared(adata[:, ::-1].copy()), expected, rtol=1e-3)
-    assert compared(adata[:, 1:].copy())["n_genes"].sum() == expected["n_genes"].sum() - 2
+    table = compared(adata[:, 1:].copy())
+    lost = table["module"] == adata.var["gene_modules"].iloc[0]
+    assert set(table["n_genes"][~lost]) == {8}
+    assert set(table["n_genes"][lost]) <= ({5, 6, 7} if in_first else {7})  # found afresh
+    assert set(table["overlap"]) == {1}
 
 
 def shallow_half(base=None):
