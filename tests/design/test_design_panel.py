@@ -174,11 +174,13 @@ def test_the_total_holds_in_every_type_and_after_any_swap(reference):
         assert linear_means(reference, [*{*genes, other} - {gene}]).sum(axis=1).max() <= 32
 
 
-def test_expression_is_read_in_the_recorded_base(reference):
-    designed(reference, 5)
+@pytest.mark.parametrize(("base", "record"), [(2, None), (10, None), (2, np.e), (3, 3)])
+def test_expression_is_read_in_the_base_of_the_logs(reference, base, record):
+    designed(reference, 5, max_expression=30)
     natural = gs.get.panel_df(reference)["expression"]
-    reference.X, reference.uns["log1p"] = reference.X / np.log(2), {"base": 2}
-    designed(reference, 5)
+    reference.X = reference.X / np.log(base)
+    reference.uns.update({"log1p": {"base": record}} if record else {})
+    designed(reference, 5, max_expression=30)
     np.testing.assert_allclose(gs.get.panel_df(reference)["expression"], natural, rtol=1e-4)
 
 

@@ -126,6 +126,21 @@ def test_a_short_list_is_not_outvoted_on_few_samples(mixture):
         assert refined(adata, priors)["B"] == priors["B"]
 
 
+def test_a_small_cohort_does_not_add_genes_that_follow_by_chance(mixture):
+    adata, priors, truth = mixture(n=24, p=20_000)  # about 10 a type pass three standard errors
+    gs.tl.markerpen(adata, truth)
+    assert (gs.get.markers_df(adata)["status"] == "added").sum() <= 2
+    gs.tl.markerpen(adata, priors)
+    assert all(len({*genes} & {*truth[t]}) > 12 for t, genes in gs.get.markers(adata).items())
+
+
+def test_no_list_is_trusted_on_three_samples(mixture):
+    adata, priors, _ = mixture(n=3)
+    with pytest.warns(UserWarning, match="fewer than 15"):
+        gs.tl.markerpen(adata, pd.Series(priors))
+    assert not gs.get.cell_types_df(adata)["trust"].any()
+
+
 def test_replicates_of_a_donor_count_once(mixture):
     adata, priors, truth = mixture(n=10)
     adata = ad.concat([adata] * 8, index_unique="-")

@@ -89,7 +89,7 @@ def test_intervals_cover_the_truth_and_widen_with_the_bias():
             assert cohort["mean"].between(cohort["mean_low"], cohort["mean_high"]).all()
         assert np.mean(covered) > 0.95
         widths.append((table["high"] - table["low"]).mean())
-    assert widths[0] < 0.08 < widths[1] < 0.4
+    assert widths[0] < 0.13 < widths[1] < 0.4
 
 
 @pytest.mark.filterwarnings("ignore:The reference fits")
@@ -102,11 +102,47 @@ def test_the_fit_shows_a_missing_cell_type():
     assert adata.obs["proportions_fit"].median() < whole - 0.1
 
 
+def test_intervals_allow_for_a_bias_that_all_markers_of_a_type_share():
+    adata, reference, truth = simulate(noise=0.02)
+    gs.tl.proportions(adata, reference * [1.1, 0.9, 1, 1])
+    table = gs.get.proportion_intervals_df(adata)
+    assert pd.Series(truth.to_numpy().ravel()).between(table["low"], table["high"]).all()
+
+
+def test_a_rare_type_that_is_fitted_as_absent_is_not_ruled_out():
+    adata, reference, truth = simulate(evenness=(80, 40, 40, 1.6), bias=0.5)
+    adata.X[:, 180:240] *= 0.7  # the platform sees its markers less well
+    gs.tl.proportions(adata, reference)
+    rare = gs.get.cell_types_df(adata).iloc[-1]
+    assert rare["mean"] < 1e-3 < truth["DC"].mean() < rare["mean_high"]
+
+
+def test_two_samples_show_no_agreement():
+    adata, reference, _ = simulate(n=2)
+    gs.tl.proportions(adata, reference)
+    assert gs.get.cell_types_df(adata)["agreement"].isna().all()
+
+
+def test_a_reference_that_fits_no_sample_is_named():
+    adata, reference, _ = simulate()
+    adata.X[:, 400:450] *= 200
+    with pytest.warns(UserWarning, match="only .*% of the median.*another tissue"):
+        gs.tl.proportions(adata, reference)
+
+
 def test_a_sample_of_another_tissue_is_named():
     adata, reference, _ = simulate()
     adata.X[3, 400:450] *= 40
     with pytest.warns(UserWarning, match="far worse than the others: 's3'\\."):
         gs.tl.proportions(adata, reference)
+
+
+def test_a_sample_whose_markers_disagree_is_named():
+    adata, reference, _ = simulate()
+    adata.X[5, :240] *= np.random.default_rng(0).choice([0.02, 8], 240, p=[0.8, 0.2])
+    with pytest.warns(UserWarning, match="far worse than the others: 's5'\\."):
+        gs.tl.proportions(adata, reference)
+    assert adata.obs["proportions_fit"].idxmin() == "s5"
 
 
 def test_a_type_that_is_absent_gets_next_to_nothing():
@@ -143,6 +179,27 @@ def test_logs_are_undone_or_refused():
     sc.pp.scale(adata)
     with pytest.raises(ValueError, match="centred by gene"):
         gs.tl.proportions(adata, reference)
+
+
+def test_a_stray_value_does_not_make_logs_pass_for_linear():
+    adata, reference, _ = simulate()
+    logged, cells = ad.AnnData(np.log2(adata.to_df())), cells_of(reference)
+    logged.X[2, 0] = 99
+    with pytest.raises(ValueError, match="'s2' look linear"):
+        gs.tl.proportions(logged, reference)
+    cells.X = cells.X.log1p()
+    cells.X.data[0] = 50
+    with pytest.raises(ValueError, match="reference's values of '0' look linear"):
+        gs.tl.proportions(adata, cells, "label")
+
+
+def test_small_linear_values_are_not_taken_for_logs_by_a_stale_record():
+    adata, reference, _ = simulate()
+    adata.X *= 25 / adata.X.max(axis=1, keepdims=True)
+    adata.uns["log1p"] = {"base": None}
+    with pytest.raises(ValueError, match=r"accounts for only.*log_base=False"):
+        gs.tl.proportions(adata, reference)
+    assert not adata.obsm
 
 
 def cells_of(reference, n=50):
@@ -185,6 +242,8 @@ def test_names_match_in_any_order_case_orientation_and_species():
         (lambda table: table[["B"]], "one cell type"),
         (lambda table: table.assign(twin=table["B"]), "higher in 'B', 'twin'"),
         (lambda table: table.mask(table > 2000), "NaN or infinite"),
+        (lambda table: table.assign(B=np.log(table["B"])), "'B' look like logs"),
+        (lambda table: table > 500, "only 0 and 1"),
         (cells_of, "groupby must name.*'label'"),
     ],
 )

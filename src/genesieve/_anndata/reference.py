@@ -12,12 +12,12 @@ from genesieve import _arguments
 from genesieve._anndata.columns import Names, gene_names, gene_namings, read_labels
 from genesieve._anndata.expression import read_matrix, require_finite
 from genesieve._anndata.gene_lists import OTHER_SPECIES, GeneList, naming_remedy, translation
-from genesieve._core.deconvolution import LogScale, mean_profiles, prior_genes
-from genesieve._core.matrix import Moments, scan
+from genesieve._core.deconvolution import LogScale, mean_profiles, prior_genes, row_maxima
+from genesieve._core.matrix import Matrix, Moments, scan
 from genesieve._core.screening import HIGHEST_LOG
 from genesieve._core.types import Bools, Floats, Ints
 from genesieve._gene_names import plain
-from genesieve._messages import InputError, alternatives, arg, either, listing
+from genesieve._messages import InputError, alternatives, arg, either, in_python, listing
 
 LogBase: TypeAlias = float | Literal[False] | None
 """The base of the logs; `False` for linear values, or `None` to go by the values and scanpy."""
@@ -25,6 +25,7 @@ LogBase: TypeAlias = float | Literal[False] | None
 TYPES_COLUMN = either(arg("groupby"), arg("cell_types"))
 """The argument that names a reference's labels. A command's ``--groupby`` names a diagnosis."""
 
+_NEARLY_ALL = 0.8
 _FAIR_SHARE = 0.2  # of the genes of the smaller side; fewer names match only by chance
 
 
@@ -47,8 +48,13 @@ class Profiles:
         }
 
 
-def read_scale(adata: AnnData, moments: Moments, base: LogBase, argument: str) -> LogScale:
-    """Tell linear values from logs. Refuses logs of unknown base, and values centred by gene."""
+def read_scale(
+    adata: AnnData, matrix: Matrix, moments: Moments, base: LogBase, argument: str
+) -> LogScale:
+    """Tell linear values from logs, in a `matrix` of `adata`.
+
+    Refuses logs of unknown base, a mix of both kinds, and values centred by gene.
+    """
     what = "The reference's values" if argument.startswith("reference") else "The values"
     finite = _finite(moments)
     low, high = finite.low.min(), finite.high.max()
@@ -56,6 +62,7 @@ def read_scale(adata: AnnData, moments: Moments, base: LogBase, argument: str) -
         raise InputError(
             f"{what} are centred by gene, so the levels that tell cell types apart are lost.",
             "Use the values from before they were scaled.",
+            "" if adata.raw is None else in_python("If .raw has them, pass .raw.to_adata()."),
         )
     if base is False:
         return LogScale()
@@ -69,6 +76,7 @@ def read_scale(adata: AnnData, moments: Moments, base: LogBase, argument: str) -
         # Zeros stay zeros only if 1 was added first.
         return LogScale(base, float(low == 0))
     if _are_linear(moments):
+        _require_one_scale(row_maxima(matrix), adata.obs_names[matrix.rows], what, argument)
         return LogScale()
     if "log1p" in adata.uns and low >= 0:
         return LogScale(float(adata.uns["log1p"].get("base") or np.e), 1.0)
@@ -109,11 +117,30 @@ def read_profiles(
     require_finite(moments.squares[:, theirs], gene_names(cells)[theirs])
     if ranks_only:
         log_base = False if _are_linear(moments) else np.e
-    scale = read_scale(cells, moments, log_base, "reference_log_base")
+    elif len(names) == cells.n_obs and np.isin(matrix.to_dense(), (0, 1)).all():
+        raise InputError(
+            "The reference holds only 0 and 1, but marker lists alone cannot give proportions.",
+            "Use each gene's mean expression in each cell type.",
+        )
+    scale = read_scale(cells, matrix, moments, log_base, "reference_log_base")
     values = mean_profiles(matrix, scale, types[types >= 0])[theirs]
     if not values.any():
         raise InputError("The reference expresses none of the genes that are used.", "Check both.")
     return Profiles(names, ours, values)
+
+
+def _require_one_scale(tops: Floats, names: pd.Index, what: str, argument: str) -> None:
+    """Refuse logs among linear rows, and logs that pass for linear by a few stray values."""
+    logged = (tops <= HIGHEST_LOG) & (tops != np.rint(tops))
+    if logged.all() or not logged.any():
+        return
+    if logged.mean() >= _NEARLY_ALL or np.median(tops[~logged]) > HIGHEST_LOG**2:
+        odd, kind = (~logged, "linear") if logged.mean() > 0.5 else (logged, "like logs")
+        raise InputError(
+            f"{what} of {listing(names[odd])} look {kind}, unlike the others.",
+            "Put all on one scale.",
+            f"If all are linear, pass {arg(argument, False)}.",
+        )
 
 
 def _finite(moments: Moments) -> Moments:
@@ -165,8 +192,8 @@ def _labelled(
     if len(set(names)) < len(names):
         raise InputError("The reference has two cell types of one name.", "Rename or average them.")
     table = table.loc[:, ~table.columns.astype(str).duplicated(keep=False)]
-    var = pd.DataFrame(index=table.columns.astype(str).rename(None))
-    return AnnData(table.to_numpy(dtype=np.float64), var=var), np.arange(len(names)), names
+    obs, var = pd.DataFrame(index=names), pd.DataFrame(index=table.columns.astype(str).rename(None))
+    return AnnData(table.to_numpy(dtype=np.float64), obs, var), np.arange(len(names)), names
 
 
 def _shared_genes(

@@ -22,6 +22,8 @@ _LEAK = 1e-3  # no type is taken to express less than this share of a gene's hig
 _USUAL_BIAS = 2.0  # a log ratio between platforms beyond which a gene counts as an outlier
 _PRIOR_VARIANCES = 5  # times the median, added to each gene's variance: only wild genes lose weight
 _SHARED_ERROR = 0.15  # the correlation between the errors of one type's markers
+_TYPE_BIAS = 0.1  # the sd of a log bias that all of a type's markers share, and no residual shows
+_FEWEST_TO_AGREE = 5  # samples; in fewer, genes correlate closely by chance
 _EXCESS = 4.0  # what exceeds this multiple of the fitted level is not put down to the platform
 _Z = 1.96
 
@@ -61,10 +63,22 @@ class Composition:
     """The mean over the samples."""
     explained: Floats
     """The share of each sample's expression that the cell types account for."""
+    consistent: Floats
+    """The share of each sample's markers' levels that lies within twice the fitted ones."""
     agreement: Floats
-    """For each marker, its correlation with its fitted values over the samples."""
+    """For each marker, its correlation with its fitted values; NaN for very few samples."""
     weights: Floats
     """For each marker, its weight in the fit, at most 1."""
+
+
+def row_maxima(matrix: Matrix) -> Floats:
+    """Return the highest value of each sample or cell."""
+    return np.concatenate(list(matrix.map_blocks(_row_maxima)))
+
+
+def _row_maxima(block: Block, _: slice) -> Floats:
+    highest = block.max(axis=1)
+    return np.ravel(highest.toarray() if sparse.issparse(highest) else highest)
 
 
 def mean_profiles(matrix: Matrix, scale: LogScale, types: Ints) -> Floats:
@@ -111,28 +125,23 @@ def _margins(profiles: Floats) -> Floats:
     return np.log(first / second).round(9)
 
 
-def relative_levels(
-    matrix: Matrix, scale: LogScale, markers: Ints
-) -> tuple[Floats, Floats, Floats]:
-    """Divide each sample by its total.
-
-    Returns the levels of the `markers`, every gene's mean, and each sample's highest value before.
-    """
+def relative_levels(matrix: Matrix, scale: LogScale, markers: Ints) -> tuple[Floats, Floats]:
+    """Divide each sample by its total. Return the levels of the `markers`, and all genes' means."""
     n = matrix.shape[0]
     memory.require(64 * n * len(markers), f"Fitting {n:,} samples", "Pass fewer at a time.")
     parts = list(matrix.map_blocks(partial(_relative_levels, scale, markers), "Reading"))
-    levels, sums, tops = zip(*(piece for part in parts for piece in part), strict=True)
-    return np.vstack(levels), np.sum(sums, axis=0) / n, np.concatenate(tops)
+    levels, sums = zip(*(piece for part in parts for piece in part), strict=True)
+    return np.vstack(levels), np.sum(sums, axis=0) / n
 
 
 def _relative_levels(
     scale: LogScale, markers: Ints, block: Block, _: slice
-) -> list[tuple[Floats, Floats, Floats]]:
+) -> list[tuple[Floats, Floats]]:
     pieces = []
     for linear in map(scale.undo, dense_pieces(block)):
         totals = linear.sum(axis=1)
         inverse = 1 / np.where(totals > 0, totals, np.inf)
-        pieces.append((linear[:, markers] * inverse[:, None], inverse @ linear, linear.max(axis=1)))
+        pieces.append((linear[:, markers] * inverse[:, None], inverse @ linear))
     return pieces
 
 
@@ -143,8 +152,10 @@ def deconvolve(levels: Floats, means: Floats, profiles: Floats, markers: list[In
     # Markers of one type err together, so m of them are worth fewer than m (Kish's design effect).
     design_effect = 1 + (sizes - 1) * _SHARED_ERROR
 
-    amounts, mean_covariance = _fit_mean(means[genes], signature)
+    amounts, mean_covariance, unseen = _fit_mean(means[genes], signature)
     mean_covariance *= np.sqrt(np.outer(design_effect, design_effect))
+    mean_covariance += _TYPE_BIAS**2 * np.eye(len(sizes))
+    unseen *= np.sqrt(design_effect) / amounts.sum()
 
     seen = means[genes] > 0
     ratios = levels[:, seen] / means[genes][seen]
@@ -160,7 +171,8 @@ def deconvolve(levels: Floats, means: Floats, profiles: Floats, markers: list[In
 
     totals = folds @ amounts
     fractions = folds * amounts / np.where(totals > 0, totals, np.nan)[:, None]
-    squares = (ratios - folds @ shares.T) ** 2
+    fitted = folds @ shares.T
+    squares = (ratios - fitted) ** 2
     spread = _fraction_errors(fractions, totals, amounts, shares, weights[seen], squares)
     cohort = np.nanmean(fractions, axis=0, keepdims=True)
 
@@ -168,17 +180,22 @@ def deconvolve(levels: Floats, means: Floats, profiles: Floats, markers: list[In
     # it than the others has less of every known type.
     known = np.minimum(means, _EXCESS * profiles @ amounts).sum() / means.sum()
     transcripts = folds @ (amounts * profiles.sum(axis=0))
+    consistent = np.minimum(ratios, 2 * fitted).sum(axis=1) / ratios.sum(axis=1)
     return Composition(
-        _with_interval(fractions, mean_covariance, spread * np.sqrt(design_effect)),
-        _with_interval(cohort, mean_covariance, np.zeros_like(cohort)),
-        np.minimum(known * transcripts / transcripts.mean(), 1),
-        agreement,
+        _with_interval(fractions, mean_covariance, unseen, spread * np.sqrt(design_effect)),
+        _with_interval(cohort, mean_covariance, unseen, np.zeros_like(cohort)),
+        np.minimum(known * transcripts / transcripts.mean(), 1) * consistent,
+        consistent,
+        agreement if len(levels) >= _FEWEST_TO_AGREE else agreement + np.nan,
         weights / weights.max(),
     )
 
 
-def _fit_mean(means: Floats, signature: Floats) -> tuple[Floats, Floats]:
-    """Fit ``log(means)`` by ``log(signature @ a)``; return a and the covariance of ``log(a)``."""
+def _fit_mean(means: Floats, signature: Floats) -> tuple[Floats, Floats, Floats]:
+    """Fit ``log(means)`` by ``log(signature @ a)``.
+
+    Returns a, the covariance of ``log(a)``, and each a's standard error if the others were known.
+    """
     observed = np.log(np.maximum(means, means[means > 0].min() / 2))
     n_genes, n_types = signature.shape
 
@@ -198,7 +215,9 @@ def _fit_mean(means: Floats, signature: Floats) -> tuple[Floats, Floats]:
     variance = 2 * fit.cost / max(n_genes - n_types, 1)
     # One gene's worth of information keeps the variance of an absent type finite.
     information = slopes(fit.x).T @ slopes(fit.x) + np.eye(n_types)
-    return np.exp(fit.x), variance * np.linalg.inv(information)
+    amounts = np.exp(fit.x)
+    alone = np.sqrt(variance) * amounts / np.linalg.norm(slopes(fit.x), axis=0)
+    return amounts, variance * np.linalg.inv(information), alone
 
 
 def _inverse_variances(values: Floats) -> Floats:
@@ -245,8 +264,14 @@ def _fraction_errors(
     return np.sqrt(np.maximum(variance, 0)) / totals[:, None]
 
 
-def _with_interval(fractions: Floats, mean_covariance: Floats, errors: Floats) -> Estimate:
-    """Join the error of the mean composition, which is one of log odds, with a sample's own."""
+def _with_interval(
+    fractions: Floats, mean_covariance: Floats, unseen: Floats, errors: Floats
+) -> Estimate:
+    """Join the error of the mean composition, which is one of log odds, with a sample's own.
+
+    An error of log odds vanishes with the fraction, so the upper end also allows for the fraction
+    that could go `unseen`.
+    """
     pulls = fractions @ mean_covariance
     variance = mean_covariance.diagonal() - 2 * pulls + (pulls * fractions).sum(axis=1)[:, None]
     reach = _Z * np.sqrt(np.maximum(variance, 0)) / np.maximum(1 - fractions, 1e-6)
@@ -258,4 +283,5 @@ def _with_interval(fractions: Floats, mean_covariance: Floats, errors: Floats) -
         )
         for side in (-1, 1)
     )
+    up = np.maximum(up, _Z * unseen * (1 - fractions))
     return Estimate(fractions, np.maximum(fractions - down, 0), np.minimum(fractions + up, 1))

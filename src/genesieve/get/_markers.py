@@ -166,7 +166,7 @@ def cell_types_df(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
         The cohort's mean share, and its 95% interval.
     `agreement`
         The median correlation of the type's markers with their fitted values. The higher it is,
-        the more the differences between samples can be trusted.
+        the more the differences between samples can be trusted. Missing for under five samples.
     """
     tools = ("markerpen", "abundance", "proportions")
     if key is None:

@@ -13,7 +13,7 @@ from genesieve.io._markers import is_reference, read_pairs, read_priors
 from genesieve.io._stored import is_anndata
 from genesieve.io._text import File
 
-Lists: TypeAlias = Mapping[Any, Iterable[str]] | pd.DataFrame | str | os.PathLike[str]
+Lists: TypeAlias = Mapping[Any, Iterable[str]] | pd.Series | pd.DataFrame | str | os.PathLike[str]
 Reference: TypeAlias = AnnData | pd.DataFrame | str | os.PathLike[str]
 Orthologues: TypeAlias = Mapping[str, str] | pd.Series | pd.DataFrame | str | os.PathLike[str]
 
@@ -22,6 +22,8 @@ _STATISTIC = re.compile(r"p.?val|scores?$|log2?.?f(old|c)|weight|cluster$", re.I
 
 def as_lists(lists: Lists) -> Any:
     """Read a file or a data frame of marker lists. Anything else is returned as it is."""
+    if isinstance(lists, pd.Series):  # as from table.groupby("cell_type")["gene"].agg(list)
+        return lists.to_dict()
     return read_priors(lists) if isinstance(lists, str | os.PathLike | pd.DataFrame) else lists
 
 

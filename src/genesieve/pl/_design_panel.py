@@ -101,8 +101,9 @@ def panel_gain(
     (ax,) = panels(ax, size=(7.0, 4.0))
 
     ax.plot(np.average(curves, axis=0, weights=weights), "k", lw=2.5, zorder=4, label="All types")
-    for k in order[:n_named]:
-        ax.plot(curves[k], color=colours[types[k]], zorder=3, label=literal(types[k]))
+    for place, k in enumerate(order[:n_named]):
+        dashes = "--" if place % 2 else "-"  # two types that are confused share a curve
+        ax.plot(curves[k], ls=dashes, color=colours[types[k]], zorder=3, label=literal(types[k]))
     for k in order[n_named:]:
         ax.plot(curves[k], color="0.85", lw=0.8)
     ax.set(xlim=(0, curves.shape[1] - 1), ylim=(0, 1.02), title="What each further gene buys")

@@ -10,12 +10,11 @@ from genesieve._anndata.marker_results import score_columns, text_frame
 from genesieve._anndata.reference import LogBase, read_profiles, read_scale
 from genesieve._core import deconvolution, parallel
 from genesieve._core.matrix import scan
-from genesieve._core.screening import HIGHEST_LOG
-from genesieve._core.types import Floats
 from genesieve._docs import shared_arguments
-from genesieve._messages import InputError, listing, log, warn
+from genesieve._messages import InputError, arg, listing, log, warn
 from genesieve.io._references import Orthologues, Reference, as_orthologues, as_reference
 
+_NO_FIT, _LOW_FIT = 0.05, 0.3  # a change of platform alone leaves 0.45 to 0.8
 _POOR_FIT = 2 / 3  # of the median sample's
 
 
@@ -97,7 +96,7 @@ def proportions(
         matrix = _anndata.read_matrix(adata, layer).select(columns=wanted)
         moments = scan(matrix)
         _anndata.require_finite(moments.squares, names[wanted])
-        scale = read_scale(adata, moments, log_base, "log_base")
+        scale = read_scale(adata, matrix, moments, log_base, "log_base")
         profiles = read_profiles(
             adata,
             as_reference(reference),
@@ -118,16 +117,16 @@ def proportions(
             )
         log(f"Fitting {len(types)} cell types to {adata.n_obs:,} samples")
         shared, genes = np.searchsorted(matrix.columns, profiles.genes), np.concatenate(markers)
-        levels, means, tops = deconvolution.relative_levels(matrix, scale, shared[genes])
-        _require_usable(adata.obs_names, levels, tops)
+        levels, means = deconvolution.relative_levels(matrix, scale, shared[genes])
+        if (empty := ~levels.any(axis=1)).any():
+            raise InputError(
+                "These samples express none of the reference's markers: "
+                f"{listing(adata.obs_names[empty])}.",
+                "Remove them.",
+            )
         found = deconvolution.deconvolve(levels, means[shared], profiles.values, markers)
 
-    if (poor := found.explained < _POOR_FIT * np.median(found.explained)).any():
-        warn(
-            f"The reference fits these samples far worse than the others: "
-            f"{listing(adata.obs_names[poor], 20)}. They may hold a cell type that it lacks, which "
-            "makes their proportions too high."
-        )
+    _check_fit(adata.obs_names, found, scale.base)
     sizes, labels = [len(own) for own in markers], np.array(types, dtype=object)
     by_type = np.split(found.agreement, np.cumsum(sizes)[:-1])
     cohort = {
@@ -161,16 +160,29 @@ def proportions(
     )
 
 
-def _require_usable(samples: pd.Index, levels: Floats, tops: Floats) -> None:
-    """Refuse samples without markers, and single samples of logs among linear ones."""
-    if (empty := ~levels.any(axis=1)).any():
+def _check_fit(samples: pd.Index, found: deconvolution.Composition, log_base: float | None) -> None:
+    """Say where the reference does not account for the values."""
+    usual = np.median(found.explained)
+    cause = f"The reference accounts for only {usual:.0%} of the median sample's expression"
+    mask = f"If a few genes such as globins fill the samples, drop them with {arg('mask_var')}."
+    if usual < _NO_FIT and log_base:
         raise InputError(
-            f"These samples express none of the reference's markers: {listing(samples[empty])}.",
-            "Remove them.",
+            f"{cause}, once logs to the base {log_base:.3g} are undone.",
+            f"State the right {arg('log_base')}.",
+            f"Or, if the values are linear, pass {arg('log_base', False)}.",
+            mask,
         )
-    logged = (tops <= HIGHEST_LOG) & (tops != np.rint(tops))
-    if logged.any() and np.median(tops[~logged] if not logged.all() else 0) > HIGHEST_LOG**2:
-        raise InputError(
-            f"The values of {listing(samples[logged])} look like logs, unlike the other samples'.",
-            "Put all samples on one scale.",
+    if usual < _LOW_FIT:
+        warn(
+            f"{cause}. It may be of another tissue or lack an abundant cell type, and then these "
+            "proportions are wrong.",
+            mask,
+        )
+        return
+    poor = found.explained < _POOR_FIT * usual
+    if (poor := poor | (found.consistent < _POOR_FIT * np.median(found.consistent))).any():
+        warn(
+            f"The reference fits these samples far worse than the others: "
+            f"{listing(samples[poor], 20)}. They may hold a cell type that it lacks, which "
+            "makes their proportions too high, or have their genes in another order."
         )

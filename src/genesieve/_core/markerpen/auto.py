@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from genesieve._core import parallel
+from genesieve._core import parallel, significance
 from genesieve._core.lanczos import orthonormal
 from genesieve._core.markerpen.samples import Samples
 from genesieve._core.markerpen.task import ONE_GENE, MarkerLists, Task, best_first
@@ -32,6 +32,7 @@ _MOST_SAMPLES = 1000  # beyond this, what limits a correlation's meaning is not 
 _PRIOR_WORTH = 200  # values (genes x samples) that weigh as much as a gene's being on the prior
 _WEAK = 0.3  # a strength that the lists of absent types reach, by their stray genes
 _OF_STRENGTH = 0.4  # a kept gene reaches this share of its list's strength
+_FALSE_DISCOVERIES = 0.2  # the share of the added genes that chance may account for
 _FEWEST_ADDED, _MOST_ADDED = 10, 300  # within these, a list may add as many genes as it keeps
 
 _TILE = 2048
@@ -82,7 +83,9 @@ def refine_together(samples: Samples, task: Task) -> MarkerLists:
         addable &= ~chosen.any(axis=1, keepdims=True)
     for t, room in enumerate(np.clip(kept.sum(axis=0), _FEWEST_ADDED, _MOST_ADDED)):
         genes = np.flatnonzero(addable[:, t])
-        chosen[genes[best_first(specificity[genes, t])[:room]], t] = True
+        genes = genes[best_first(specificity[genes, t])]
+        found = _discoveries(specificity[genes, t], samples, task.candidates[:, t].sum())
+        chosen[genes[: min(room, found)], t] = True
 
     loadings = chosen * np.where(refined, specificity - to_keep, 1)
     certainty = np.zeros(chosen.shape)
@@ -147,6 +150,17 @@ def seem_absent(specificity: Floats, priors: Bools) -> Bools:
     strength = strengths(specificity, priors)
     means = (specificity * priors).sum(axis=0) / np.maximum(priors.sum(axis=0), 1)
     return (strength < _WEAK) & (2 * means <= strength)
+
+
+def _discoveries(correlations: Floats, samples: Samples, n_tried: int) -> int:
+    """Count the `correlations`, the best of `n_tried`, that are within the false discovery rate.
+
+    Among thousands of genes, some follow any score of a small cohort by three standard errors.
+    """
+    freedom = max(samples.n_independent - 2, 1)
+    p_values = special.betainc(freedom / 2, 0.5, np.maximum(1 - correlations**2, 0)) / 2
+    adjusted = significance.adjusted(p_values * n_tried / max(len(p_values), 1))
+    return np.count_nonzero(adjusted <= _FALSE_DISCOVERIES)
 
 
 def _is_highest(values: Floats, names: list[str]) -> Bools:

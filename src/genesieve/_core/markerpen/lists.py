@@ -77,7 +77,8 @@ def analyse(samples: Samples, task: Task, n_bootstraps: int, rng: np.random.Gene
         signed = with_background(weights, background, background_weights)[genes]
         present = ~auto.seem_absent(specificity, within.priors)
         alike, closest, mean = _overlaps(used.correlations, signed, present)
-        trust = np.clip(strength, 0, 1) * (1 - alike**2)
+        if samples.n_independent >= auto.MIN_SAMPLES:  # in fewer, any list can look strong
+            trust = np.clip(strength, 0, 1) * (1 - alike**2)
     return Findings(
         lists, frequencies, weights, background, background_weights, trust, closest, mean
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from genesieve._core.matrix import Block, Matrix, Moments
-from genesieve._core.screening import HIGHEST_LOG
+from genesieve._core.screening import HIGHEST_LOG, spaced
 from genesieve._core.types import Floats, Ints
 
 LAST_RESORT = 1e-6
@@ -24,6 +24,7 @@ class Assay:
     max_total: float | None = None
     prefer_on_off: bool = False
     log_base: float = np.e
+    """Unless the values show another."""
 
     @property
     def is_capped(self) -> bool:
@@ -42,11 +43,23 @@ def linear_means(
         return np.full((len(moments.counts), len(genes)), np.nan)
     if moments.high.max() > HIGHEST_LOG:
         return moments.means[:, genes]
-    sums = partial(_unlogged_sums, classes, len(moments.counts), float(np.log(base)))
+    sums = partial(
+        _unlogged_sums, classes, len(moments.counts), float(np.log(_log_base(matrix, base)))
+    )
     total = np.zeros((len(moments.counts), len(genes)))
     for part in matrix.select(columns=genes).map_blocks(sums, "Summing expression"):
         total += part
     return total / moments.counts[:, None]
+
+
+def _log_base(matrix: Matrix, otherwise: float) -> float:
+    """Find the base in which a cell's two lowest values are one and two transcripts, if any."""
+    cells = matrix.select(rows=spaced(matrix.shape[0], 20)).to_dense()
+    lowest = [own[:2] for cell in cells if len(own := np.unique(cell[cell > 0])) > 1]
+    bases = np.array([np.e, 2, 10])
+    one, two = np.expm1(np.reshape(lowest, (-1, 2)).T[:, :, None] * np.log(bases))
+    n_fitting = (np.abs(two / one - 2) < 1e-3).sum(axis=0)
+    return float(bases[n_fitting.argmax()] if 4 * n_fitting.max() > len(cells) else otherwise)
 
 
 def _unlogged_sums(
