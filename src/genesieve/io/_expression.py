@@ -229,7 +229,7 @@ def _set_aside(
         if axis:
             places = np.take(layout.number_columns, at, mode="clip")
             fences = places.searchsorted(layout.text_columns)
-            values = X[_content.spread(others, 24)][:, at].T
+            values = X[_content.spread(others, 60)].take(at, axis=1).T
             verdict = _content.judge_genes(values, own.tolist(), fences, not layout.genes_down)
         else:
             verdict = _content.judge_samples(few[at], own.tolist(), settled)

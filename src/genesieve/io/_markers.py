@@ -36,11 +36,15 @@ _SIGNED = (
     r"(z|t|wald)?(score|stat|statistic)s?|t|z|weights?|mor|coef(ficient)?|beta|estimate"
     r"|direction|sign|regulation|markertype|expression|status"
 )
-_AUC = r"(my|mean|summary)?auc"
+_UNSIGNED = (  # may be negative for a positive marker: logarithms, lower bounds, cluster -1
+    rf"{_GROUP[0]}|.*(pval|padj|fdr|expr|cpm|tpm|lower|cil).*|.*(log(10)?[pq]|means?)"
+)
+_AUC = r"(my|mean|summary|roc)?(auc|auroc)"
 _ADJUSTED = r"p(val(ue)?s?)?adj(ust(ed)?)?|adjp(val)?|fdr|qval(ue)?"
 _STATISTIC = rf"{_FOLD_CHANGE}|pvals?(adj)?|pct[12]|scores"
 _TISSUE, _REMARKS = r"(tissue|organ)(type|class|name)?", r"(note|remark|comment|reference)s?"
-_NEGATIVE = r"[-−]\s*[\d.,]*(e[-+]?\d+)?|-inf|neg(ative)?|down(regulated)?|dropped|not measured"
+_UP, _DOWN = r"\+|pos(itive)?|up(.?regulated)?", r"[-−]|neg(ative)?|down(.?regulated)?"
+_NEGATIVE = rf"[-−]\s*[\d.,]*(e[-+]?\d+)?|-inf|{_DOWN}|dropped|not measured"
 # Cells that hold measurements or cell types, and so are unlike gene names.
 _NO_GENE = r"-?\d*[.,]\d+(e.*)?|.*([a-z] .*|(cell|cyte)s?)|T|B|NK|[cp]?DC|Treg|Mono|HSC|OPC"
 
@@ -151,11 +155,12 @@ def _opened(source: PathLike | pd.DataFrame) -> tuple[File, Any]:
 def _split_genes(cell: str) -> list[str]:
     """Split a cell that joins several genes, also if Python, R or CellMarker bracketed them."""
     cell = re.sub(r"""^c\((.*)\)$""", r"[\1]", cell, flags=re.S)
-    cell = re.sub(r"""[]['"]""", "", cell) if re.search(r"(^|, ?)\[", cell) else cell
+    cell = re.sub(r"""[]['"]""", "", cell) if re.search(r"(^|[,;] ?)\[", cell) else cell
     genes, parts = re.split(r"[,;\n，、]|///", cell), re.split(r"[ |]+", cell)
     # Spaces and bars also occur within names ("MHC II", "TP53|7157").
     spaced = len(genes) == 1 and all(re.fullmatch(r"[A-Z][\w.-]{2,}", part) for part in parts)
-    return parts if spaced else genes
+    # Among several genes, CellMarker writes NA for a protein that has no symbol.
+    return parts if spaced else [gene for gene in genes if gene.strip() != "NA" or len(genes) == 1]
 
 
 def _read_format(file: File, content: bytearray) -> _Lists | None:
@@ -261,9 +266,7 @@ def _read_long(
         keep = keep & _matching(table, column, values)
     if where and not keep.any():
         raise table.file.error(f"no row fits all of {arg('where', where)}. Loosen the filter.")
-    # Without an overall fold change, a marker must be positive in each condition.
-    changes = _fitting(table.header, _FOLD_CHANGE) or _fitting(table.header, _ANY_CHANGE)
-    for j in changes + _fitting(table.header, _SIGNED):
+    for j in _signed_columns(table):
         keep = keep & ~matches(_NEGATIVE, table.column(j))
     for j in _fitting(table.header, f"{_AUC}|{_ADJUSTED}" if significant else _AUC):
         values = np.array(
@@ -277,6 +280,21 @@ def _read_long(
             example = arg("where", {table.header[j]: tissues[merged[0]].max()})
             warn(f"{table.file}: {problem}", f"To keep one tissue, pass {example}.")
     return zip(compress(groups, keep), map(_split_genes, compress(genes, keep)), strict=True)
+
+
+def _signed_columns(table: Table) -> list[int]:
+    """Find the columns that tell positive markers from negative ones."""
+    # Without an overall fold change, a marker must be positive in each condition. Without any,
+    # negative numbers mean the same under whatever name a tool gives them.
+    changes = _fitting(table.header, _FOLD_CHANGE) or _fitting(table.header, _ANY_CHANGE)
+    signed = changes + _fitting(table.header, _SIGNED)
+    for j, title in enumerate(table.header):
+        cells = list(filter(None, set(table.column(j))))
+        worded = matches(f"{_UP}|{_DOWN}|ns|not?.*|stable", cells).all() and matches(_UP, cells).any()
+        numeric = not changes and not called(_UNSIGNED, title)
+        if worded or (numeric and matches(r"[-−][\d.,]*\d(e.*)?", cells).any()):
+            signed.append(j)
+    return signed
 
 
 def _matching(table: Table, column: str, values: Any) -> list[bool]:
@@ -306,7 +324,8 @@ def _read_wide(table: Table) -> Iterator[tuple[str, list[str]]]:
             f"Name the two to read with {arg('group_column')} and {arg('gene_column')}, under a "
             "header row. With a row of genes per cell type, join each row's genes in one cell.",
         )
-    for name, cells in columns:
+    described = matches("na|https?:.*", [cells[0] for _, cells in columns], False).all()  # as GMX is
+    for name, cells in ((name, cells[int(described) :]) for name, cells in columns):
         # R fills a short column with NA. A lone NA may be a gene's name.
         end = extent([cell * (cell not in ("NA", "<NA>", "#N/A", "NaN")) for cell in cells])
         cells = cells[:end] if extent(cells) - end > 1 else cells

@@ -32,6 +32,10 @@ _ENDING = re.compile(
 )
 _STRANDS = ["unstranded", "stranded_first", "stranded_second"]
 _COUNTS = "numreads|(expected|est|raw|read)?counts?"
+_BY_PRODUCTS = (  # other numbers of featureCounts, RSEM, StringTie, Cufflinks and TCGA
+    r"start|end|reference|isopct.*|scaled_estimate|(posterior|pme|reads_per)_.*"
+    r"|(fpkm|tpm)_(conf|ci|coefficient)_.*"
+)
 
 
 def files_in(folder: Path, sheet: Path | None) -> list[File]:
@@ -60,7 +64,7 @@ def measures_of(table: Table) -> dict[str, int]:
     numbers = {title: j for j, (title, cell) in enumerate(cells) if is_number_like(cell)}
     units = {t: j for t, j in numbers.items() if called(f"(({words.UNITS})(first|second|uq)?)+", t)}
     others = [title for title in numbers if title not in units]
-    return units if matches(f"{words.STATISTIC}|start|end", others).all() else {}
+    return units if matches(f"{words.STATISTIC}|{_BY_PRODUCTS}", others).all() else {}
 
 
 def read_study(files: Sequence[File], measure: str | None, decimal: str | None) -> AnnData:

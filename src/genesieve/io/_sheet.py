@@ -18,8 +18,10 @@ from genesieve.io._text import File, PathLike
 from genesieve.io._vocabulary import GENE_COLUMN, ID_COLUMN, UNIT, called, key, repeated, tidy
 
 _CODE = re.compile(r"0\d.*|\+.*|\d{16,}")  # as a number it would lose something
-_NO_ANSWER = re.compile(  # as TCGA and the GDC write it
-    r"\[(not .+|unknown|discrepancy|pending|completed)\]|'?--|not (available|reported)", re.I
+_NO_ANSWER = re.compile(  # as TCGA, the GDC, SAS, Excel and people write it
+    r"\[(not .+|unknown|discrepancy|pending|completed)\]|'?--|[.?]|n\.a\.?|#(value|ref|div/0)!"
+    r"|not[ _](available|applicable|reported|evaluated|collected|provided)",
+    re.IGNORECASE,
 )
 _FILE_ENDING = re.compile(
     r"([._]?Aligned.*|([._](sorted|sort|markdup|dedup|sortedByCoord|out))*)\.(bam|sam|cel)(\.gz)?$",
@@ -79,7 +81,7 @@ def _stem(name: str) -> str:
 def _loose(name: str) -> str:
     """Also ignore letter case, a unit, and what R does to names: ``1-a`` becomes ``X1.a``."""
     return re.sub(
-        r"[\s.-]", ".", re.sub(r"^X(?=\d)", "", UNIT.sub("", _stem(name)).strip("_. "))
+        r"[\s._-]", ".", re.sub(r"^X(?=\d)", "", UNIT.sub("", _stem(name)).strip("_. "))
     ).casefold()
 
 
