@@ -27,11 +27,15 @@ WORDS = [
     "Bone",
 ]
 UNLUCKY = ["GC", "SD", "CV", "FC", "Total", "Max", "Start", "End", "Pos", "B", "Score", "Rank"]
+SCALES = [("HAMD", 0, 40), ("BDI", 0, 50), ("GCS", 3, 16)]
 OUTCOMES = ("right", "stops, naming an extra", "stops, naming a real one", "extra kept", "lost")
 
 
 def cases(frame, rng):
-    """Yield the kind, the true table of samples x genes, and the extra samples or genes."""
+    """Yield the kind, the true table of samples x genes, and the extra samples or genes.
+
+    Genes run across the columns unless the extra genes are `{}`.
+    """
     few = frame[: rng.choice([4, 6, 12])]
     (n, p), m, values = few.shape, len(frame), few.to_numpy()
     yield "As published", few, {}, {}
@@ -50,19 +54,27 @@ def cases(frame, rng):
     yield "Mean, SD, Max, Total", few, sums, {}
     unknown = {"Mittelwert": mean, "Wald": t, "mappability": rng.beta(8, 1, p)}
     yield "Statistics with unknown names", few, unknown, {}
+    groups = {"Control": values[::2].mean(0), "Treated": values[1::2].mean(0)}
+    yield "Means of groups, beside samples named by words", few.set_axis(WORDS[:n]), groups, {}
     seurat = {"seurat_clusters": rng.integers(0, 8, m), "UMAP_1": rng.normal(0, 5, m)}
     yield "Seurat's clusters and UMAP", frame, {}, seurat
     whole = "counts" if np.all(values == np.rint(values)) else "other values"
     score = {str(rng.choice(["PANSS", "HAMD", "FEV1", "NIHSS"])): rng.integers(1, 60, m)}
     yield f"A score with an unknown name, among {whole}", frame, {}, score
+    for _ in range(5 * (whole == "counts")):
+        shuffled = frame.iloc[:, rng.permutation(p)]
+        name, low, high = SCALES[rng.integers(len(SCALES))]
+        yield "Unsorted counts and a score", shuffled, {}, {name: rng.integers(low, high, m)}
+        yield "Unsorted counts, genes across", shuffled, {}, None
 
 
 def outcome(path, truth, samples, genes):
+    across = genes != {}
     extra_samples = pd.DataFrame(samples, truth.columns).T
     written = pd.DataFrame(genes, truth.index).join(pd.concat([extra_samples, truth]), how="right")
-    (written if genes else written.T).rename_axis("id").round(4).to_csv(path)
+    (written if across else written.T).rename_axis("id").round(4).to_csv(path)
     try:
-        adata = gs.read_expression(path, genes="columns" if genes else "rows")
+        adata = gs.read_expression(path, genes="columns" if across else "rows")
     except ValueError as error:
         real = any(repr(name) in str(error) for name in (*truth.index, *truth.columns))
         return OUTCOMES[2 if real else 1]
@@ -73,7 +85,7 @@ def outcome(path, truth, samples, genes):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    rng, counts = np.random.default_rng(101), defaultdict(Counter)
+    rng, counts = np.random.default_rng(202), defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
         for file in sorted(DATA.glob("*.h5ad")):
             adata = load(file.stem)

@@ -148,6 +148,64 @@ def test_a_score_among_counts_is_noticed_by_its_place(read):
             read(table, "columns")
 
 
+def sequenced(seed):
+    """Overdispersed counts of libraries whose depths differ, with many acronyms among the names."""
+    rng, means = np.random.default_rng(seed), 2 ** logs(DONORS, seed=seed) / 4
+    return (means * rng.lognormal(0, 0.4, (24, 1))).map(rng.poisson)
+
+
+@pytest.mark.parametrize(("name", "low", "high"), [("HAMD", 0, 40), ("GCS", 3, 16)])
+@pytest.mark.parametrize("at", [0, 150])
+def test_a_score_among_unsorted_counts_does_not_follow_the_depth(read, name, low, high, at):
+    table = sequenced(low + at)
+    assert read(table, "columns").shape == table.shape
+    table.insert(at, name, np.random.default_rng(at).integers(low, high, 24))
+    with pytest.raises(ValueError, match=f": '{name}' may not be genes"):
+        read(table, "columns")
+
+
+@pytest.mark.parametrize("name", ["RNA_snn_res.0.5", "HAMD_17", "leiden", "Alter"])
+def test_a_word_is_noticed_in_a_small_panel(read, name):
+    table = sequenced(0).iloc[:, :50].assign(**{name: np.arange(24) % 9})
+    with pytest.raises(ValueError, match=f"'{name}' may not be genes"):
+        read(table, "columns")
+
+
+def test_means_of_groups_are_doubted_and_their_members_are_not(read):
+    table = logs(["Liver", "Brain", "Lung", "Heart", "Skin", "Gut"]).T
+    means = {"Control": table.iloc[:, :3].mean(axis=1), "Treated": table.iloc[:, 3:].mean(axis=1)}
+    with pytest.raises(ValueError, match=": 'Control', 'Treated' may not be samples"):
+        read(table.assign(**means))
+
+
+def test_without_shared_gene_means_nothing_is_lost_or_let_in(read):
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(rng.normal(7, 1, (150, 4)), logs().columns, ["Ann", "Bob", "Eve", "Joe"])
+    with pytest.raises(ValueError, match=": 'p', 'q' may not be samples"):
+        read(table.assign(p=rng.random(150), q=rng.random(150)))
+    with pytest.raises(ValueError, match="'CHR_1', 'CHR_2' may not be samples"):
+        read(table.set_axis(["CHR_1", "CHR_2", "HC_1", "HC_2"], axis=1))
+
+
+@pytest.mark.parametrize("ending", ["_norm", "_conf_lo"])
+def test_a_rescaled_copy_of_the_samples_is_another_measure(read, ending):
+    table = 2 ** logs().T
+    with pytest.raises(ValueError, match=f"measured as .*'{ending[1:]}'"):
+        read(table.join((1.1 * table).add_suffix(ending)))
+
+
+@pytest.mark.parametrize("n_genes", [10, 150])
+def test_counts_of_equal_depth_are_no_scores(read, n_genes):
+    genes = ["ACTB", *logs().columns[1 : n_genes - 1], "GAPDH"]
+    for seed in range(5):
+        table = pd.DataFrame(np.random.default_rng(seed).poisson(50, (24, n_genes)), DONORS, genes)
+        assert read(table, "columns").shape == table.shape
+
+
+def test_a_short_trait_in_capitals_is_no_gene(read):
+    assert read(logs().assign(RIN=[7.1, 6.25, 8, 7.5, 6, 7]), "columns").n_vars == 150
+
+
 def test_the_only_gene_that_all_cells_have_is_kept(read):
     table = (logs() > 11).astype(int)
     table.iloc[:, 0] = [1, 2, 3, 1, 4, 2]

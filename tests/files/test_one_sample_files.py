@@ -91,3 +91,17 @@ def test_files_that_do_not_belong_together_are_refused(study, write):
         gs.read_expression([*paths, write("all.txt", "gene\ta\tb\nENSG1\t5\t6\n")])
     with pytest.raises(ValueError, match="the same name"):
         gs.read_expression([*paths, paths[0]])
+
+
+@pytest.mark.parametrize(
+    ("ending", "columns"),
+    [
+        ("isoforms.results", "expected_count\tTPM\tIsoPct"),
+        ("txt", "FPKM\tFPKM_conf_lo\tFPKM_conf_hi"),
+        ("txt", "raw_count\tscaled_estimate\tlength"),
+    ],
+)
+def test_by_products_of_a_tool_are_no_samples(write, ending, columns):
+    for name, count in (("a", 3), ("b", 4)):
+        path = write(f"{name}.{ending}", f"transcript_id\t{columns}\nT1\t{count}\t0.5\t99\n")
+    assert gs.read_expression(path.parent).to_df().to_dict() == {"T1": {"a": 3, "b": 4}}

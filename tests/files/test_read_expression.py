@@ -263,3 +263,13 @@ def test_a_fault_far_down_a_large_table_is_found(write):
     header = "gene," + ",".join(f"s{i}" for i in range(100))
     with pytest.raises(ValueError, match=r"line 5,434: 'l\.5' in column 's0'"):
         gs.read_expression(write("table.csv", "\n".join([header, *rows])))
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ",")])
+def test_digits_missing_words_and_longer_numbers_mix(write, separator, decimal):
+    spelled = {"0": 0, "7": 7, "10": 10, "-3": -3, f"2{decimal}5": 2.5}
+    spelled |= dict.fromkeys(["", "NA", "null", "nan"], np.nan)
+    cells = np.random.default_rng(0).choice(list(spelled), (40, 9))
+    lines = [["gene", *(f"S{j}" for j in range(9))], *([f"G{i}A", *r] for i, r in enumerate(cells))]
+    adata = gs.read_expression(write("t.csv", "\n".join(map(separator.join, lines))), keep="*")
+    np.testing.assert_array_equal(adata.X.T, [[spelled[cell] for cell in row] for row in cells])

@@ -229,3 +229,25 @@ def test_references_are_told_from_lists(write):
     assert is_reference(write("r.csv", "gene,B,T\nCD19,5.5,0\nCD3D,0,7\n"))
     assert not is_reference(write("m.csv", "gene,cluster,avg_log2FC\nCD19,0,1.5\nCD3D,1,2\n"))
     assert not any(is_reference(write(name, text)) for name, text in SAME_MARKERS.items())
+
+
+@pytest.mark.parametrize(
+    ("column", "up", "down"),
+    [
+        ("l2fc", 2, -2),
+        ("rho", 0.5, -0.5),
+        ("AUROC", 0.9, 0.1),
+        ("change", "UP", "DOWN"),
+        ("direction", "Up-regulated", "Down-regulated"),
+    ],
+)
+def test_negative_markers_are_left_out_under_any_column_name(write, column, up, down):
+    text = f"cluster,gene,avg_expr,note,{column}\n-1,CD19,-0.3,-,{up}\n-1,LYZ,1,,{down}\n"
+    assert gs.read_markers(write("m.csv", text)) == {"-1": ["CD19"]}
+
+
+@pytest.mark.parametrize(
+    "text", ["cellName\tgeneSymbol\nT\tCD4; NA; [CD3D; CD3E]\n", "T\nna\nCD4\nCD3D\nCD3E\n"]
+)
+def test_placeholders_are_no_markers(write, text):
+    assert gs.read_markers(write("m.txt", text)) == {"T": ["CD4", "CD3D", "CD3E"]}

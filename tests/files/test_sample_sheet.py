@@ -131,3 +131,11 @@ def test_a_geo_series_matrix_describes_a_table_of_counts(read, names):
     adata = read(series, f",{names}\nu,1,2\nv,3,4\n")
     assert adata.var_names.tolist() == ["u", "v"]
     assert adata.obs["arm"].tolist() == ["b", "a"]
+
+
+@pytest.mark.parametrize("word", ["not applicable", "n.a.", "?", ".", "#VALUE!"])
+def test_other_words_for_missing_and_underscores_for_spaces(write, word):
+    data = write("e.csv", "gene,wt_1,wt_2\nACTB,1,2\n")
+    obs = gs.read_expression(data, samples=write("s.csv", f"id,ER\nwt 2,{word}\nwt 1,-\n")).obs
+    assert obs["ER"].cat.categories.tolist() == ["-"]
+    assert obs["ER"].isna().tolist() == [False, True]

@@ -15,11 +15,13 @@ from scipy.optimize import nnls
 
 from genesieve._core.types import Bools, Floats, Ints
 from genesieve.io import _vocabulary as words
-from genesieve.io._vocabulary import UNIT, key, matches
+from genesieve.io._vocabulary import UNIT, key, matches, spread
 
 _FEWEST_GENES = 30  # to tell whether two samples resemble each other
 _MOST_PEERS = 30  # samples that stand for the rest
-_RELATED = 0.3  # typical correlation of samples; centred genes leave less, and then it tells nothing
+_RELATED = (
+    0.3  # typical correlation of samples; centred genes leave less, and then it tells nothing
+)
 _CLOSE = 0.8  # the same among bulk samples of a tissue; cell types may differ much more
 _ODD = 0.3  # a `_distance` beyond that between samples of one study
 _DISJOINT = 0.8  # one beyond even that between cells
@@ -33,10 +35,11 @@ _HIGHEST_SCORE = 250  # rating scales, ages and blood pressures stay below
 _FEWEST_SAMPLES = 12  # to tell a score from a count
 _FOLLOWS = 2.5  # standard errors of a correlation with the depth that a score hardly reaches
 _NAME_FORMS = (  # that a trait may have, and that some tables' genes never do
-    r"\D*",
-    r"[a-z].*|[A-Z][a-z]{2}.*",
-    r".*[ _%(].*",
-    r".*\w[ _.][A-Z]?[a-z]{3}.*",
+    r"\D*",  # among numbered names
+    r"[A-Z]+",  # among mouse symbols
+    r"[a-z].*|[A-Z][a-z]{2}.*",  # a word among human symbols
+    r".*[ _%(].*",  # HAMD_17
+    r".*\w[ _.][A-Z]?[a-z]{3}.*",  # S.Score
 )
 
 
@@ -46,11 +49,6 @@ class Verdict(NamedTuple):
     aside: Bools
     doubtful: Bools
     named: Bools
-
-
-def spread(items: Any, n: int) -> Any:
-    """Take at most `n` items, from all over."""
-    return items[:: -(-len(items) // n) or 1]
 
 
 def _ranks(X: Floats) -> Floats:
@@ -106,16 +104,14 @@ def judge_samples(X: Floats, names: list[str], settled: Bools) -> Verdict:
         summary = detected and (named[i] or len(asked) < 20) and _is_summary(X[i], others)
         doubtful[i] = foreign or summary
         if named[i]:
-            unlike = i not in alike and (typical > _RELATED or lone)
-            aside[i] |= (statistic[i] and tested) or ((statistic[i] or tested) and (odd or unlike))
-            aside[i] |= (apart and far) or (foreign and row_numbers[i])
-            aside[i] |= summary and len(others) > 2
-            average = bool(re.search("(?i)mean|median|avg|average", names[i]))
-            doubtful[i] |= odd and r[i] < _CLOSE * typical
-            doubtful[i] |= lone and (average or not detected or r[i] < -_RELATED)
-            doubtful[i] |= statistic[i] and i not in alike
-        elif typical > (_RELATED if statistic.any() else _CLOSE):
-            aside[i] = far and lone and r[i] < typical / 4
+            signed = np.any(X[i] < 0) and not np.any(others < 0)
+            unlike = odd or signed or (i not in alike and (typical > _RELATED or lone))
+            # Any two of an unmistakable name, a table of tests and unlike values are enough.
+            aside[i] |= sum(map(bool, (statistic[i], tested, unlike))) >= 2
+            aside[i] |= (apart and far) or (summary and len(others) > 2)
+            doubtful[i] |= (lone and not detected) or (statistic[i] and i not in alike)
+        else:
+            aside[i] = far and lone and typical > _CLOSE and r[i] < typical / 4
     # Alone, a word such as GC or Total may as well name a sample.
     return Verdict(aside, doubtful, named & (statistic.any() | ~matches("[a-z]+", names)))
 
@@ -129,14 +125,10 @@ def _forms(names: list[str]) -> list[str]:
 def _resemblance(X: Floats, peers: Ints, asked: Ints) -> tuple[dict[Any, float], float]:
     """Correlate each row with the mean ranks of the other peers, and say what is typical."""
     ranks = dict(zip([*peers, *asked], _ranks(X[[*peers, *asked]]), strict=True))
-    for _ in range(2):  # the second time without the peers that turned out to be none
-        total = sum(ranks[i] for i in peers)
-        rests = ((i, total - ranks[i] * (i in peers)) for i in ranks)
-        r = {i: ranks[i] @ rest / max(np.linalg.norm(rest), 1e-9) for i, rest in rests}
-        typical = np.quantile(own := np.array([r[i] for i in peers]), 0.75)
-        fitting = peers[own > typical / 2]
-        peers = fitting if typical > _RELATED and len(fitting) > 1 else peers
-    return r, float(typical)
+    total = sum(ranks[i] for i in peers)
+    rests = ((i, total - ranks[i] * (i in peers)) for i in ranks)
+    r = {i: ranks[i] @ rest / max(np.linalg.norm(rest), 1e-9) for i, rest in rests}
+    return r, float(np.quantile([r[i] for i in peers], 0.75))  # some peers may be no samples
 
 
 def _is_summary(values: Floats, peers: Floats) -> bool:
@@ -155,7 +147,7 @@ def _is_summary(values: Floats, peers: Floats) -> bool:
     if (own := noise(values, peers)) >= _OWN_NOISE * as_replicate:
         return False
     usual = sorted(noise(peers[k], np.delete(peers, k, 0)) for k in spread(range(len(peers)), 8))
-    return own < _OWN_NOISE * usual[len(usual) // 3]
+    return own < _OWN_NOISE * usual[1]  # the least may be that of another summary
 
 
 def measures(X: Floats, names: list[str]) -> list[str]:
@@ -207,10 +199,11 @@ def judge_genes(X: Floats, names: list[str], fences: Ints, across: bool) -> Verd
 
 
 def _judge_seen(X: Floats, names: list[str], named: Bools, fences: Ints, across: bool) -> Verdict:
+    """Walk in from each end of the table, until nothing speaks against a gene."""
     n, whole = len(names), np.all(np.rint(X) == X, axis=1)
     other_kind, odd_values = _odd_values(X, whole, across)
-    odd_name, in_place = _odd_names(names, odd_values)
-    short = np.fromiter(map(len, names), int) <= 3
+    odd_name, in_place = _odd_names(names)
+    short = matches("[A-Za-z]?[a-z]{0,2}", names, False)  # may be a fly's gene, as RIN is not
     if matches(r"CG\d{4,5}|[a-z]{2,3}", names, False).sum() > max(4, n / 50):
         symbol = matches(r"[^ _.]*[a-z\d][^ _.]*", names, False) & ~other_kind
         odd_name &= ~symbol  # flies have genes called run, y, rin and os
@@ -218,10 +211,8 @@ def _judge_seen(X: Floats, names: list[str], named: Bools, fences: Ints, across:
     suspect = named | other_kind | (_scores_among_counts(X, whole, names) & ~in_place & across)
 
     aside = named & ~(short & ~odd_values & ~whole & (n >= _FEWEST_TO_COMPARE))
-    # A lone column of whole numbers is doubted anywhere, unless it holds just a floor and a cap.
-    low, high = X.min(axis=1, keepdims=True), X.max(axis=1, keepdims=True)
-    graded = ((low < X) & (high > X)).any(axis=1) & _is_bounded(X)
-    doubtful = other_kind & whole & graded & (whole.sum() < _FEWEST_TO_COMPARE)
+    # A lone column of whole numbers is doubted anywhere, as sorting puts MMSE among the genes.
+    doubtful = other_kind & whole & _is_bounded(X) & (whole.sum() < _FEWEST_TO_COMPARE)
     inwards = np.arange(_end(n))
     for zone, fenced in ((inwards, fences), (n - 1 - inwards, n - fences)):
         # What lies between the end of the table and an annotation is cut off from the genes.
@@ -270,31 +261,32 @@ def _is_bounded(X: Floats) -> Bools:
 def _scores_among_counts(X: Floats, whole: Bools, names: list[str]) -> Bools:
     """Mark the acronyms with bounded, even values that do not follow the depth as counts do."""
     even = whole & _is_bounded(X) & (X.std(axis=1) < X.mean(axis=1))
-    if not (even.any() and whole.mean() > 0.5):
+    if not (even.any() and whole.mean() > 0.5 and len(X) >= 2 * _FEWEST_TO_COMPARE):
         return np.zeros(len(X), bool)
     logs, follows = np.log1p(np.abs(X)), np.full(len(X), np.inf)
     depth = logs.sum(axis=0) - logs[even]  # without the gene itself
     follows[even] = np.sum(_ranks(X[even]) * _ranks(depth), axis=1) * np.sqrt(X.shape[1] - 1)
+    # Where the genes do not follow the depth either, as after downsampling, this tells nothing.
     depth_varies = even.sum() < _FEWEST_TO_COMPARE or np.median(follows[even]) > 0.5
-    follows[~matches("[a-z]+", names)] = np.inf
+    follows[~matches("[A-Z]+|[a-z]+", names, False)] = np.inf
     interior = np.sort(follows[_end(len(X)) : len(X) - _end(len(X))])
     return (follows < min(interior[int(_RARE * len(interior))], _FOLLOWS)) & depth_varies
 
 
-def _odd_names(names: list[str], odd_values: Bools) -> tuple[Bools, Bools]:
+def _odd_names(names: list[str]) -> tuple[Bools, Bools]:
     """Mark the names that stand out, and those that have their place in an alphabetical order."""
     n = len(names)
     odd, in_place = np.zeros((2, n), bool)
     if n < 2 * _FEWEST_TO_COMPARE:
         return odd, in_place
-    for trait in (matches(form, names, False) for form in _NAME_FORMS):
-        odd |= _rare(trait, 0) | (_rare(trait) & odd_values)
+    for form in _NAME_FORMS:
+        odd |= _rare(matches(form, names, False), 0)
     if np.mean([a.upper() <= b.upper() for a, b in pairwise(spread(names, 500))]) > 0.9:
         for i in (*range(_end(n)), *range(n - _end(n), n)):
             way = 1 if i < n / 2 else -1
-            nine = names[i + way : i + 10 * way : way]
+            nine = names[i + way : i + 10 * way : way]  # further in; most must agree with it
             wrong = (sum((f(names[i]) > f(x)) == (way > 0) for x in nine) for f in (str, str.upper))
             in_place[i] = min(wrong) <= 4
-            odd[i] = not in_place[i] or (odd[i] and odd_values[i])
+            odd[i] = not in_place[i]
     ids = matches(rf"{words.GENE_IDS}|[a-z]?\d+", names)
-    return (odd | _rare(~ids, 0)) & ~ids & matches(r"[\pL\d].*", names), in_place
+    return (odd | _rare(~ids, 0)) & ~ids, in_place

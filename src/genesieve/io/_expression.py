@@ -23,7 +23,7 @@ from genesieve.io._numbers import fault, read_numbers, settle_decimal
 from genesieve.io._sheet import Sheet, annotate
 from genesieve.io._table import read_rows
 from genesieve.io._text import SMALLER, File, PathLike
-from genesieve.io._vocabulary import called, key, matches, repeated
+from genesieve.io._vocabulary import called, key, matches, repeated, spread
 
 
 def read_expression(
@@ -211,7 +211,7 @@ def _set_aside(
     """Add to `reasons` the rows of `X` that are no samples, and the columns that are no genes."""
     file, kept = layout.table.file, [_fit(told.keep, each) for each in names]
     listed = pd.Index(names[0]).isin(sheet.listed(names[0]) if sheet else ())
-    some = _content.spread(np.arange(X.shape[1]), 2000)[:: len(X) // 500 + 1]
+    some = spread(np.arange(X.shape[1]), 2000)[:: len(X) // 500 + 1]
     few = X[:, some[~matches(words.TRAIT, [names[1][j] for j in some])]]
 
     at = np.setdiff1d(np.flatnonzero(~matches(words.STATISTIC, names[0]) & ~kept[0]), [*reasons[0]])
@@ -229,7 +229,7 @@ def _set_aside(
         if axis:
             places = np.take(layout.number_columns, at, mode="clip")
             fences = places.searchsorted(layout.text_columns)
-            values = X[_content.spread(others, 60)].take(at, axis=1).T
+            values = X[spread(others, 60)].take(at, axis=1).T
             verdict = _content.judge_genes(values, own.tolist(), fences, not layout.genes_down)
         else:
             verdict = _content.judge_samples(few[at], own.tolist(), settled)

@@ -290,7 +290,9 @@ def _signed_columns(table: Table) -> list[int]:
     signed = changes + _fitting(table.header, _SIGNED)
     for j, title in enumerate(table.header):
         cells = list(filter(None, set(table.column(j))))
-        worded = matches(f"{_UP}|{_DOWN}|ns|not?.*|stable", cells).all() and matches(_UP, cells).any()
+        worded = (
+            matches(f"{_UP}|{_DOWN}|ns|not?.*|stable", cells).all() and matches(_UP, cells).any()
+        )
         numeric = not changes and not called(_UNSIGNED, title)
         if worded or (numeric and matches(r"[-−][\d.,]*\d(e.*)?", cells).any()):
             signed.append(j)
@@ -324,7 +326,9 @@ def _read_wide(table: Table) -> Iterator[tuple[str, list[str]]]:
             f"Name the two to read with {arg('group_column')} and {arg('gene_column')}, under a "
             "header row. With a row of genes per cell type, join each row's genes in one cell.",
         )
-    described = matches("na|https?:.*", [cells[0] for _, cells in columns], False).all()  # as GMX is
+    described = matches(
+        "na|https?:.*", [cells[0] for _, cells in columns], False
+    ).all()  # as GMX is
     for name, cells in ((name, cells[int(described) :]) for name, cells in columns):
         # R fills a short column with NA. A lone NA may be a gene's name.
         end = extent([cell * (cell not in ("NA", "<NA>", "#N/A", "NaN")) for cell in cells])

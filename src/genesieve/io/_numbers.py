@@ -99,30 +99,38 @@ def _read_plain(table: Table, rows: range, positions: Ints, decimal: str | None)
     """Have Arrow parse the cells as one array, which is as quick for any shape of table."""
     mark = table.separator.encode()
     text = "\v".join([*table.lines[rows.start : rows.stop], ""]).encode()
-    for word in (word for word in (b"NA", b"null") if word[:1] in text):
-        text = text.replace(mark + word, mark + b"nan")
     codes = np.frombuffer(text, np.uint8)
     ends = np.flatnonzero((codes == mark[0]) | (codes == ord("\v"))).reshape(len(rows), -1)
-    # Cells and separators take turns in the array, so the text is not copied. Arrow skips what is
-    # marked as null: the separators, the empty cells, and those of other columns.
+    # Cells and separators take turns in the array, so the text is not copied.
     offsets = np.zeros(2 * ends.size + 1, np.int32)
     offsets[1::2] = ends.ravel()
     np.add(offsets[1::2], 1, out=offsets[2::2])
-    filled = (offsets[1::2] > offsets[:-1:2]).reshape(ends.shape)
-    if np.any(codes[ends[:, -1]] == mark[0]) or filled[:, len(table.header) :].any():
+    lengths = (offsets[1::2] - offsets[:-1:2]).reshape(ends.shape)
+    if np.any(codes[ends[:, -1]] == mark[0]) or lengths[:, len(table.header) :].any():
         raise ValueError("The rows differ in length.")
-    filled &= np.bincount(positions, minlength=ends.shape[1]) > 0
-    valid = np.packbits(filled.astype("<u2").view(np.uint8), bitorder="little")
+    # Arrow skips what is marked as null: the separators, other columns, the cells that need no
+    # parsing (one digit, as most counts of cells have), and the missing ones.
+    last = codes.take(ends - 1)
+    digit = (lengths == 1) & (last - ord("0") < 10)
+    wanted = (lengths > 0) & ~digit & (np.bincount(positions, minlength=ends.shape[1]) > 0)
+    for word in (b"NA", b"null"):
+        at = np.flatnonzero(wanted & (last == word[-1]))
+        at = at[lengths.flat[at] == len(word)]
+        spelled = codes[offsets[2 * at, None] + np.arange(len(word))] == list(word)
+        wanted.flat[at[spelled.all(axis=1)]] = False
+    valid = np.packbits(wanted.astype("<u2").view(np.uint8), bitorder="little")
     if decimal == ",":
-        text = text.translate(
-            bytes.maketrans(b".," + HELD.encode(), b",." + mark.replace(b",", b"."))
-        )
+        marks = b".," + HELD.encode(), b",." + mark.replace(b",", b".")
+        text = text.translate(bytes.maketrans(*marks))
     buffers = [pa.py_buffer(part) for part in (valid, offsets, text)]
     cells = pa.Array.from_buffers(pa.string(), 2 * ends.size, buffers)
     cells = compute.ascii_trim_whitespace(cells, memory_pool=POOL) if b" " in text else cells
     parsed = cells.cast(pa.float64(), memory_pool=POOL).buffers()[1]
-    values = np.frombuffer(parsed, count=len(cells))[::2].reshape(ends.shape)
-    return np.where(filled, values, np.nan).take(positions, axis=1)
+    values = np.where(digit, last - ord("0"), np.nan)
+    np.copyto(
+        values, np.frombuffer(parsed, count=len(cells))[::2].reshape(ends.shape), where=wanted
+    )
+    return values.take(positions, axis=1)
 
 
 def fault(table: Table, i: int, j: int, decimal: str | None) -> InputError:

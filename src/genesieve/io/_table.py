@@ -10,6 +10,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import methodcaller
 from statistics import median_low
 
@@ -46,10 +47,14 @@ class Table:
 
     def column(self, j: int) -> list[str]:
         """Return the cells of a column."""
-        if j == 0:  # the usual place of the names, and quicker so
-            return self._tidied([line.partition(self.separator)[0] for line in self.lines])
+        if j == 0:
+            return self._first_column.copy()
         starts = map(methodcaller("split", self.separator, j + 1), self.lines)
         return self._tidied([cells[j] if len(cells) > j else "" for cells in starts])
+
+    @cached_property
+    def _first_column(self) -> list[str]:
+        return self._tidied([line.partition(self.separator)[0] for line in self.lines])
 
     def _tidied(self, cells: list[str]) -> list[str]:
         if (text := "".join(cells)).isascii() and HELD not in text:
@@ -63,6 +68,8 @@ class Table:
 
     def take(self, rows: Sequence[int]) -> "Table":
         """Keep some rows."""
+        if rows == range(len(self)):
+            return self
         lines, numbers = [self.lines[i] for i in rows], [self.numbers[i] for i in rows]
         return replace(self, lines=lines, numbers=numbers)
 
@@ -101,7 +108,8 @@ def read_rows(file: File, content: bytearray | pd.DataFrame, separator: str = ""
     else:
         lines = file.lines(content)
         separator = separator or _separator(lines[:_HEAD])
-        _unquote(file, lines, separator)
+        if separator == " " or b'"' in content:
+            _unquote(file, lines, separator)
     blank = f" \t\n\u00a0{separator}"
     numbers = [number for number, line in enumerate(lines, 1) if line.lstrip(blank)]
     if not numbers:
@@ -174,11 +182,8 @@ def _unquote(file: File, lines: list[str], separator: str) -> None:
     for i, line in enumerate(lines):
         if '"' not in line and separator != " ":
             continue
-        if (
-            separator != " "
-            and (name := quoted_name.match(line))
-            and line.find('"', name.end()) < 0
-        ):
+        name = separator != " " and quoted_name.match(line)
+        if name and line.find('"', name.end()) < 0:
             lines[i] = line.replace('"', "", 2)
             continue
         # The csv module is slow, so it sees only the quoted start of a line that closes its quotes.

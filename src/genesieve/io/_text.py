@@ -84,6 +84,6 @@ class File:
         if match is None or "\0" in (text := str(match)):
             remedy = "Save it as text (in Excel, 'CSV UTF-8') or as .xlsx."
             raise self.error("this is not text in UTF-8, UTF-16 or Windows-1252.", remedy)
-        return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split(
-            "\n"
-        )
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        return text.split("\n")

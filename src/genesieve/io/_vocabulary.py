@@ -104,6 +104,11 @@ def called(pattern: str, title: str) -> bool:
     return bool(re.fullmatch(pattern, key(title)))
 
 
+def spread(items: Any, n: int) -> Any:
+    """Take at most `n` items, from all over."""
+    return items[:: -(-len(items) // n) or 1]
+
+
 def matches(pattern: str, names: Sequence[str], any_case: bool = True) -> Any:
     """Mark the names that fit a pattern whole."""
     array, whole = pa.array(names, pa.string(), memory_pool=POOL), f"^(?:{pattern})$"
@@ -116,8 +121,8 @@ def look_like_genes(names: Sequence[str]) -> bool:
 
     One family is no evidence: CD1, CD2, ... may well be patients with Crohn's disease.
     """
-    known = matches(_GENE_FAMILY, names).nonzero()[0]
-    families = {re.split(r"(?<=..)\d", names[i].upper())[0] for i in known[:: len(known) // 99 + 1]}
+    known = matches(_GENE_FAMILY, names := spread(names, 3000)).nonzero()[0]
+    families = {re.split(r"(?<=..)\d", names[i].upper())[0] for i in spread(known, 100)}
     return len(families) >= 3 or matches(GENE_IDS, names).sum() > len(names) / 2
 
 
