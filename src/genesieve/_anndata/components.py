@@ -24,7 +24,7 @@ def searched_genes(adata: AnnData, key: str, params: Mapping[str, Any]) -> Bools
     """Mark the genes that the sparse PCA stored under `key`, with these `params`, searched."""
     if f"{key}_searched" in adata.var:
         return read_mask(adata, "var", f"{key}_searched")
-    mask, selected = params["mask_var"], np.asarray(adata.varm[key]).any(axis=1)
+    mask, selected = params["mask_var"], np.count_nonzero(adata.varm[key], axis=1) > 0
     if mask is None or (isinstance(mask, str) and mask in adata.var):
         return read_mask(adata, "var", mask) | selected
     return selected  # format 1 kept the mask by position, which may no longer hold

@@ -150,7 +150,7 @@ def sparse_pca(
         generator = np.random.default_rng(rng)
         found = search_components(data.matrix, data.moments, data.design, options, generator)
         result, total = found.result, found.total_variance
-        names = data.result_names(result.loadings.any(axis=1))
+        names = data.result_names(np.flatnonzero(result.loadings.any(axis=1)))
         kept = found.rows & ~found.culprits
         extreme = list(map(str, adata.obs_names[data.matrix.rows[~kept]]))
         design = replace(data.design, outliers=data.design.outliers + extreme).keeping(kept)

@@ -36,7 +36,7 @@ class Deflated(Gram):
         self.diagonal = np.full(gram.size, np.median(gram.diagonal))
         self.unexplained = gram.diagonal.copy()
         """The diagonal of R."""
-        self.covariances = np.empty((0, gram.size))
+        self.removed = np.empty((0, gram.size))
         """Each step's c, in rows."""
         beyond = np.maximum(gram.outlier_share - ORDINARY**2 / gram.n_samples, 0)
         self._extremes = np.sqrt(beyond * gram.diagonal)
@@ -44,18 +44,18 @@ class Deflated(Gram):
     def block(self, rows: Ints, columns: Ints) -> Floats:
         """Return part of M."""
         block = np.ascontiguousarray(self.plain.block(rows, columns))
-        _deflate_block(block, *(self.covariances.take(genes, axis=1) for genes in (rows, columns)))
+        _deflate_block(block, *(self.removed.take(genes, axis=1) for genes in (rows, columns)))
         _shrink(block, np.outer(self._extremes[rows], self._extremes[columns]))
         block[rows[:, None] == columns] = self.diagonal[0]
         return block
 
     def residual(self, genes: Ints, s: Floats) -> Floats:
         """Return R on some `genes`, whose part of S is `s`."""
-        return s - self.covariances[:, genes].T @ self.covariances[:, genes]
+        return s - self.removed[:, genes].T @ self.removed[:, genes]
 
     def times(self, vectors: Floats) -> Floats:
         """Multiply R by columns."""
-        return self.plain.times(vectors) - self.covariances.T @ (self.covariances @ vectors)
+        return self.plain.times(vectors) - self.removed.T @ (self.removed @ vectors)
 
     def expect(self, priority: Floats) -> None:
         """Pass it on."""
@@ -67,7 +67,7 @@ class Deflated(Gram):
 
     def map_tiles(self, visit: TileVisitor[R], error: float) -> Iterator[R]:
         """Visit the tiles of R."""
-        c = self.covariances.T.astype(np.float32 if error else np.float64, order="C")
+        c = self.removed.T.astype(np.float32 if error else np.float64, order="C")
 
         def deflate(tile: NDArray[Any], top: int, left: int) -> R:
             explained = c[top : top + tile.shape[0]] @ c[left : left + tile.shape[1]].T
@@ -80,7 +80,7 @@ class Deflated(Gram):
         most = int(np.clip(_EDGES_PER_GENE * self.size, _FEWEST_EDGES, _MOST_EDGES))
         self.graph = graph = threshold(self, level, most)
         self._residuals = graph.values.copy()
-        _replay(graph.rows, graph.columns, graph.values, self.covariances.T.copy())
+        _replay(graph.rows, graph.columns, graph.values, self.removed.T.copy())
         _shrink(graph.values, self._extremes[graph.rows] * self._extremes[graph.columns])
         self._top = float(np.abs(graph.values).max(initial=1e-300))
         self._downdate(np.zeros(self.size))
@@ -88,9 +88,9 @@ class Deflated(Gram):
     def regress_out(self, genes: Ints, weights: Floats, with_all: Floats | None = None) -> None:
         """Deflate by the score with `weights` on some `genes`, and the covariances `with_all`."""
         c = self.plain.covariances(genes, weights) if with_all is None else with_all
-        c = c - (self.covariances[:, genes] @ weights) @ self.covariances
+        c = c - (self.removed[:, genes] @ weights) @ self.removed
         c /= np.sqrt(max(c[genes] @ weights, 1e-12 * self.diagonal[0]))
-        self.covariances = np.vstack([self.covariances, c])
+        self.removed = np.vstack([self.removed, c])
         self.unexplained -= c * c
         self._downdate(c)
 
@@ -105,8 +105,9 @@ class Deflated(Gram):
         left = _downdate_edges(
             *arrays, c, self._extremes, graph.level - graph.error, self._top, self._counts
         )
-        rows, columns, values, self._residuals = (array[:left] for array in arrays)
-        self.graph = Graph(rows, columns, values, graph.level, graph.error)
+        edges = graph.rows[:left], graph.columns[:left], graph.values[:left]
+        self.graph = Graph(*edges, graph.level, graph.error)
+        self._residuals = self._residuals[:left]
 
 
 def _shrink(values: Floats, by: Floats) -> None:

@@ -79,7 +79,7 @@ class ProgrammeSearch:
         links = min(_LINKS_PER_GENE * self.gram.size, _MOST_LINKS)
         deflated.gather(self.noise.lowest_penalty * deflated.diagonal[0] / 2)
         for _ in parallel.steps(range(_MOST_STEPS), "Finding programmes"):
-            noise = self.noise.less(len(deflated.covariances))
+            noise = self.noise.less(len(deflated.removed))
             if misses >= _PATIENCE or noise.n_samples < self.noise.n_samples / 2:
                 break
             floor = noise.lowest_penalty * float(np.median(deflated.unexplained))

@@ -39,7 +39,7 @@ def mirrored(upper: Floats) -> Floats:
 def outlier_shares(moments: Moments) -> Floats:
     """Return the share of each gene's variance that is due to its most extreme sample."""
     reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
-    return reach**2 / np.where(moments.varies, moments.variance, 1) / (moments.counts.sum() - 1)
+    return reach**2 / np.where(moments.varies, moments.variance * (moments.counts.sum() - 1), 1)
 
 
 class Gram(ABC):
