@@ -98,6 +98,7 @@ def variants(cases):
         "components not capped": patch.object(auto, "_LARGEST_SHARE", 1),
         "no regression on the other types": patch.object(auto, "_RIDGE", 1e3),
         "no genes added": patch.object(auto, "_MOST_ADDED", 0),
+        "no false discovery rate": patch.object(auto, "_FALSE_DISCOVERIES", np.inf),
         "chosen genes count equally": patch.object(
             auto, "special", SimpleNamespace(ndtr=np.ones_like)
         ),

@@ -83,6 +83,28 @@ def test_sixty_types_each_get_their_own_marker():
     assert len({int(gene[1:]) // 5 for gene in designed(adata, 60)} & set(range(60))) >= 59
 
 
+def test_markers_are_found_among_more_genes_than_the_shortlist_holds():
+    adata = normal_cells(3 * np.eye(4), n=30, n_noise=2500)[:, ::-1].copy()
+    assert sorted(designed(adata, 4)) == ["g0", "g1", "g2", "g3"]
+
+
+def test_a_gene_that_varies_among_donors_is_doubted_in_a_type_of_one_donor():
+    adata = normal_cells([[0, 0], [0, 0], [4, 2.5]], n=160)
+    donors = np.where(adata.obs["cell_type"] == "t2", 0, np.arange(480) % 8)
+    adata.X[:, 0] += np.array([3, -2, 2, -2, 0, 1, -1, -1])[donors] - 3 * (np.arange(480) >= 320)
+    adata.X[320:, 0] += 0.5
+    adata.obs["donor"] = pd.Categorical(donors)
+    gs.tl.design_panel(adata, "cell_type", n_genes=1, sample_key="donor")
+    assert gs.get.panel(adata) == ["g1"]
+
+
+def test_one_bright_gene_does_not_use_up_the_total(reference):
+    bright = linear_means(reference, ["A_0"]).max().item()
+    genes = designed(reference, 12, max_total=1.2 * bright)
+    assert sum(gene[0] == "A" for gene in genes) >= 2
+    assert "A_0" not in genes
+
+
 def test_a_copy_of_a_chosen_gene_is_passed_over():
     adata = normal_cells([[0, 0, 0], [2, 2, 1.7]], n=400)
     adata.X[:, 1] = adata.X[:, 0]

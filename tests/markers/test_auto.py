@@ -164,6 +164,28 @@ def test_trust_falls_with_noise_and_with_likeness_to_another_type(mixture):
     assert types["trust"].drop("NK/T").max() < 0.4
 
 
+def test_two_sharp_lists_whose_types_move_together_are_not_highly_trusted(mixture):
+    adata, _, truth = mixture(n=150, noise=0.2)
+    adata.X[:, 40:60] += 1.1 * adata.X[:, 20:40].mean(axis=1, keepdims=True)
+    refined(adata, truth)
+    types = gs.get.cell_types_df(adata).set_index("cell_type")
+    assert types.loc["B", ["closest", "trust_level"]].tolist() == ["γδ T", "low"]
+
+
+def test_a_short_list_is_not_swamped_by_added_genes(mixture):
+    adata, priors, truth = mixture()
+    found = refined(adata, priors | {"B": truth["B"][:4]})["B"]
+    assert len(found) == 14
+    assert set(found) <= set(truth["B"])
+
+
+def test_covariates_use_up_samples(mixture):
+    adata, priors, _ = mixture(n=17)
+    adata.obs[["a", "b", "c"]] = np.random.default_rng(0).normal(size=(17, 3))
+    with pytest.warns(UserWarning, match="fewer than 15 independent samples"):
+        assert refined(adata, priors, covariates=["a", "b", "c"]) == priors
+
+
 def test_nothing_is_claimed_to_be_proved(mixture):
     adata, priors, _ = mixture()
     refined(adata, priors)

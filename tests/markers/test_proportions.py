@@ -117,6 +117,27 @@ def test_a_rare_type_that_is_fitted_as_absent_is_not_ruled_out():
     assert rare["mean"] < 1e-3 < truth["DC"].mean() < rare["mean_high"]
 
 
+def test_a_noisy_sample_gets_wider_intervals():
+    adata, reference, _ = simulate()
+    adata.X[1] = adata.X[0] * np.random.default_rng(1).lognormal(0, 0.5, 600)
+    gs.tl.proportions(adata, reference)
+    widths = adata.obsm["proportions_high"] - adata.obsm["proportions_low"]
+    assert widths[1].sum() > 1.5 * widths[0].sum()
+
+
+def test_genes_with_a_stray_read_in_one_type_are_no_markers():
+    adata, reference, truth = simulate()
+    reference.iloc[400:] = 0.01 * np.eye(4).repeat(50, axis=0)
+    assert error(estimated(adata, reference), truth) < 0.02
+
+
+def test_a_type_is_found_although_the_reference_has_its_markers_nowhere_else():
+    adata, reference, truth = simulate(noise=0)
+    reference.iloc[:240] *= np.eye(4).repeat(60, axis=0)
+    adata.X = (truth @ reference.T).to_numpy(copy=True)
+    assert error(estimated(adata, reference), truth) < 0.005
+
+
 def test_two_samples_show_no_agreement():
     adata, reference, _ = simulate(n=2)
     gs.tl.proportions(adata, reference)

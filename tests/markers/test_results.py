@@ -57,6 +57,15 @@ def test_a_doubtful_added_gene_counts_for_less(mixture, n_bootstraps):
     assert added["weight"].iloc[-1] < 0.8 * added["weight"].iloc[0]
 
 
+def test_genes_that_the_published_program_adds_count_by_their_frequency(mixture):
+    adata, priors, _ = mixture(n=40)
+    adata.X[:, 52:60] += np.random.default_rng(1).normal(0, 0.5, (40, 8))
+    gs.tl.markerpen(adata, priors, penalty=0.45, n_bootstraps=10)
+    added = gs.get.markers_df(adata).query("cell_type == 'B' and status == 'added'")
+    assert added["frequency"].min() < 0.8
+    assert added["weight"].corr(added["frequency"]) > 0.99
+
+
 @pytest.mark.parametrize("penalty", ["auto", 0.3])
 def test_a_list_of_one_gene_is_scored(mixture, penalty):
     adata, priors, _ = mixture()
