@@ -101,9 +101,12 @@ def find_modules(
         return []
     core, (kme, own) = weights != 0, _loadings(weights, products)
     members = _members(gram, noise, kme, own, core, keep_cores=n_modules is not None)
-    kept = members.any(axis=0)
-    weights, members, core = _weights(members, kme, own)[:, kept], members[:, kept], core[:, kept]
+    if not len(joined := np.flatnonzero(members.any(axis=1))):
+        return []
+    part = np.ix_(joined, members.any(axis=0))
+    weights, members, core = _weights(members, kme, own)[part], members[part], core[part]
     # A core may be genes that bridge two programmes, so rank again by the scores of all members.
+    gram = gram_of(adjusted.select(columns=joined), moments.select(joined), scale=True)
     weights = _weights(members, *_loadings(weights, gram.times(weights)))
     products = gram.times(weights)
 
@@ -112,7 +115,7 @@ def find_modules(
         genes = np.argsort(-np.abs(column), kind="stable")[: np.count_nonzero(column)]
         kme = np.clip(products[genes, k] / np.sqrt(column @ products[:, k]), -1, 1)
         sign = 1 if (column**3).sum() >= 0 else -1
-        modules.append(FullModule(genes, sign * column[genes], sign * kme, core[genes, k]))
+        modules.append(FullModule(joined[genes], sign * column[genes], sign * kme, core[genes, k]))
     return modules
 
 
