@@ -1,7 +1,13 @@
-"""Time every tool, table, plot and estimator on inputs of five shapes, each beside a baseline."""
+"""Time every tool, table, plot and estimator on inputs of five shapes, each beside a baseline.
+
+Times are CPU seconds on one thread.
+"""
 
 import argparse
 import io
+import os
+import time
+import timeit
 import warnings
 from functools import partial
 from pathlib import Path
@@ -10,6 +16,7 @@ import anndata as ad
 import harness
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import genesieve as gs
 
@@ -103,6 +110,10 @@ def calls(adata):
     ]
 
 
+def seconds(call, repeat=3):
+    return min(timeit.repeat(call, timer=time.process_time, repeat=repeat, number=1))
+
+
 def baselines(adata):
     """Seconds taken by what users would otherwise run. See docs/performance.md."""
     import scanpy as sc
@@ -127,7 +138,6 @@ def baselines(adata):
             sc.tl.score_genes(adata, genes)
 
     rfe = RFE(LinearSVC(C=0.01), n_features_to_select=20, step=0.2)
-    seconds = partial(harness.seconds, threads=None)
     return {
         "RFE": seconds(lambda: rfe.fit(adata.X, codes), 1),
         "PCA": seconds(lambda: sc.pp.pca(adata), 1),
@@ -139,11 +149,13 @@ def baselines(adata):
 
 def measure(name):
     warnings.simplefilter("ignore")
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    threadpool_limits(1)
     adata, rows = INPUTS[name](), []
     for label, call, baseline in calls(adata):
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        first = harness.seconds(call, 1, threads=None)
-        warm = first if first > 10 else harness.seconds(call, 1 if first > 3 else 3, threads=None)
+        first = seconds(call, 1)
+        warm = first if first > 5 else seconds(call, 1 if first > 1 else 3)
         times = {"first (s)": first, "warm (s)": warm, "peak (GiB)": harness.peak_gib()}
         rows.append({"call": label, **times, "baseline": baseline})
     others = baselines(adata)
