@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 import genesieve as gs
 from genesieve._core.design import Design
 from genesieve._core.model.discriminant import Regression
-from genesieve._core.model.ranks import rank_scores
+from genesieve._core.model.reading import rank_scores
 
 LEVELS = np.random.default_rng(7).uniform(4, 12, 300)
 
@@ -180,8 +180,12 @@ def test_values_centred_by_gene_are_refused_unless_rescaled(trained, change):
 def test_ratios_and_ct_values_are_noticed(trained):
     new = tissue(seed=1)
     new.X -= new.X.mean(0)
-    with pytest.warns(UserWarning, match="ratios to a common sample"):
-        predicted(new[[0]], trained)
+    for change in (None, np.exp2):
+        with pytest.warns(UserWarning, match="ratios to a common sample"):
+            predicted(new[[0]], trained, change)
+    few = gs.tl.ensemble_rfe(tissue(), "label", n_genes=6, copy=True)
+    with pytest.raises(ValueError, match="Ct values"):
+        predicted(tissue(1, seed=1)[:, gs.get.panel(few)], few, lambda x: 35 - x)
     with pytest.raises(ValueError, match="Ct values"):
         predicted(tissue(1, seed=1), trained, lambda x: 35 - x)
     with pytest.raises(ValueError, match="at least 4 samples"):
@@ -303,6 +307,10 @@ def test_a_cell_without_the_panels_genes_is_a_negative_not_an_empty_one():
     adata.X, adata.obs["label"] = x, np.arange(600) % 2
     trained = gs.tl.design_panel(adata, "label", n_genes=4, copy=True)
     assert accuracy(adata, trained) == 1
+    gs.tl.ensemble_rfe(adata, "label", n_genes=4)
+    assay = adata[:, gs.get.panel(adata) + gs.get.reference_genes(adata)]
+    with warnings.catch_warnings(action="ignore"):  # a few cells have no reference either
+        assert accuracy(assay, adata) > 0.97
 
 
 def test_a_number_is_predicted_in_its_own_unit():
@@ -408,9 +416,7 @@ def test_genes_that_are_not_measured_keep_their_usual_ranks():
 def test_a_gene_that_shifts_between_batches_gets_little_weight():
     rng, classes, batches = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) // 100
     x = rng.normal(size=(400, 2)) + classes[:, None] + np.outer(batches % 2, [0, 2])
-    rule = Regression.of(Design(classes, None, batches)).value_rule(
-        x, np.ones(2, int), by_batch=False
-    )[0]
+    rule = Regression.of(Design(classes, None, batches)).value_rule(x, np.ones(2, int))
     steady, shifting = rule.weights[1] / rule.spread
     assert 0 < shifting < steady / 2.5  # its variance alone would halve it
 
@@ -444,5 +450,50 @@ def test_no_weight_contradicts_its_genes_own_effect():
     )
     regression = Regression.of(Design(classes))
     assert LinearDiscriminantAnalysis().fit(x, classes).coef_[0, -1] < 0  # it cancels the noise
-    weights = regression.value_rule(x, np.ones(6, dtype=int), by_batch=False)[0].weights[1]
+    weights = regression.value_rule(x, np.ones(6, dtype=int)).weights[1]
     assert 0 < weights[5] < weights[:5].min() / 3
+
+
+def test_a_number_on_another_platform_is_said_to_have_an_offset():
+    adata = tissue(effect=0)
+    adata.obs["label"] = adata.X[:, :10].sum(axis=1)
+    gs.tl.ensemble_rfe(adata, "label", n_genes=10)
+    offsets = np.random.default_rng(0).normal(0, 1.5, 300)
+    with pytest.warns(UserWarning, match="may all be too high or too low"):
+        predicted(adata, adata, lambda x: x + offsets)
+
+
+def test_a_risk_is_read_from_logs_of_any_base_and_from_nothing_else():
+    def cohort(seed):
+        adata, rng = tissue(200, effect=0, seed=seed), np.random.default_rng(seed + 100)
+        risk = rng.normal(size=200)
+        adata.X[:, :10] += 0.5 * risk[:, None]
+        adata.obs = adata.obs[[]].assign(time=rng.exponential(np.exp(-risk)), died=True)
+        return adata, risk
+
+    trained = gs.tl.ensemble_rfe(cohort(0)[0], "time", event="died", n_genes=10, copy=True)
+    new, risk = cohort(1)
+    scores = predicted(new, trained)["score"]
+    assert np.corrcoef(scores, risk)[0, 1] > 0.88
+    assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.2)
+    alone = predicted(new[[5]], trained, lambda x: x * np.log(2) - 20)["score"]
+    assert alone.iloc[0] == pytest.approx(scores.iloc[5])
+    references = new[:, gs.get.reference_genes(trained)].to_df().mean().sort_values().index
+    fewer = predicted(new[:, ~new.var_names.isin(references[:9])], trained)["score"]
+    assert np.abs(fewer - scores).mean() < 0.3
+    for change in (np.exp2, lambda x: np.exp2(x) / 1e4):
+        with pytest.raises(ValueError, match="needs logs"):
+            predicted(new, trained, change)
+
+    linear = cohort(0)[0]
+    linear.X = np.exp2(linear.X)
+    gs.tl.ensemble_rfe(linear, "time", event="died", n_genes=10)
+    pd.testing.assert_frame_equal(predicted(new, linear, np.exp2), predicted(new, linear))
+
+
+def test_a_panel_alone_whose_genes_all_rise_is_served_by_their_differences():
+    options = {"signs": (1.6,) * 5 + (1,) * 5, "levels": np.full(300, 8.0), "n": 300}
+    trained = gs.tl.ensemble_rfe(tissue(effect=0.9, **options), "label", n_genes=10, copy=True)
+    new = tissue(effect=0.9, seed=1, **options)[:, gs.get.panel(trained)]
+    with pytest.warns(UserWarning, match="ranked alone"):
+        assert accuracy(new, trained, np.exp2) > 0.6

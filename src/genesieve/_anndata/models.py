@@ -1,8 +1,9 @@
 """A model with the names of its genes and classes, as ``uns[key]["model"]`` and a file hold it."""
 
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from genesieve._anndata.columns import Names, gene_names, gene_namings
 from genesieve._anndata.expression import Expression
 from genesieve._anndata.slots import find_key, read_result
 from genesieve._core.model import PanelModel, ScoreModel
-from genesieve._core.model.rules import PairwiseRule, RankRule, ValueRule
+from genesieve._core.model.reading import Reading
+from genesieve._core.model.rules import PairwiseRule, SampleRule, ValueRule
 from genesieve._core.types import Ints
 from genesieve._gene_names import MISSING, find_genes
 from genesieve._messages import InputError, arg, in_python, listing
@@ -22,6 +24,7 @@ PANEL_TOOLS = ("ensemble_rfe", "design_panel")
 SCORE_TOOLS = ("gene_modules", "abundance", "markerpen")
 
 _RULES = ("with_references", "alone", "as_given", "rescaled")
+_SOURCES = ("layer", "gene_symbols")
 _BOOKKEEPING = {"checksums", "derived_from", "design", "format", "outliers", "shape", "slots"}
 
 
@@ -92,6 +95,8 @@ class NamedModel:
             model = _panel_model(stored, len(genes), len(labels))
         if len(_texts(stored["var_names"])) != len(genes) or len(set(labels)) < len(labels):
             raise ValueError("its names do not fit its numbers")
+        if not all(isinstance(record["params"].get(name), str | None) for name in _SOURCES):
+            raise TypeError("its layer or its column of gene names is no name")
         kept = {name: value for name, value in record.items() if name not in _BOOKKEEPING}
         if isinstance(model, ScoreModel):  # it is stored again with the new samples' scores
             names = {"genes": genes, "var_names": _texts(stored["var_names"]), "names": labels}
@@ -171,7 +176,11 @@ def _panel_model(stored: Mapping[str, Any], n_genes: int, n_labels: int) -> Pane
         if name in _RULES[:2]:
             m = k if name == "alone" else n_genes
             numbers = _arrays(rule, **table, baseline=(m,), lean=(), misfit=())
-            rules[name] = RankRule(cells=bool(rule["cells"]), **numbers)
+            if rule["reading"] not in get_args(Reading):
+                raise ValueError(f"{rule['reading']!r} is no way to read a sample")
+            if abs(numbers["lean"]) > 0.5 or numbers["misfit"] < 0:
+                raise ValueError(f"{name!r} has impossible values")
+            rules[name] = SampleRule(reading=rule["reading"], **numbers)
             continue
         table |= {"centre": (k,), "spread": (k,), "variances": (n,), "drift": ()}
         if "intercepts" in rule:
@@ -182,7 +191,7 @@ def _panel_model(stored: Mapping[str, Any], n_genes: int, n_labels: int) -> Pane
     whole = "rescaled" in rules and len(rules) > 1 and ("with_references" in rules) == (n_genes > k)
     if not (whole and k and n > 1 and outcome in ("classes", "number", "survival")):
         raise ValueError("its rules are incomplete")
-    if stored["positive"] not in ((0, 1) if n_labels == 2 else (-1,)):
+    if operator.index(stored["positive"]) not in ((0, 1) if n_labels == 2 else (-1,)):
         raise ValueError("its positive class is none of its classes")
     return PanelModel(
         outcome, **_arrays(stored, intercepts=(n,), undetected=(), unevenness=()), **rules

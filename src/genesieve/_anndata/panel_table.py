@@ -1,5 +1,7 @@
 """The table that every kind of panel stores."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -16,12 +18,12 @@ def panel_table(
 ) -> pd.DataFrame:
     """Describe the `genes`, best first. `get.panel_df` explains the columns."""
     groups = np.array(design.names or _SIDES[design.outcome], dtype=object)
-    table = pd.DataFrame({"gene": genes, "rank": np.arange(1, len(genes) + 1)})
-    table = table.assign(group=groups[effects.groups], weight=weights, effect=effects.effect)
+    table: dict[str, Any] = {"gene": genes, "rank": np.arange(1, len(genes) + 1)}
+    table |= {"group": groups[effects.groups], "weight": weights, "effect": effects.effect}
     if effects.difference is not None:
         table["difference"] = effects.difference
     if design.outcome != "classes":
         table["positive"] = groups[1]
     elif design.positive is not None:
         table["positive"] = groups[design.positive]
-    return table
+    return pd.DataFrame(table)

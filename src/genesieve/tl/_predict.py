@@ -31,10 +31,10 @@ def predict(
     """Score new samples, or a single one, with a panel, with modules or with markers.
 
     A panel reads each sample alone, by the order of its genes among a few reference genes. So
-    neither the other samples nor the unit, the log or the depth change a call. Without the
-    references it reads the order within the panel or, where that tells too little, the values
-    themselves if they are on the training scale. It stops at values that it cannot trust, such as
-    those centred by gene, and an empty sample gets no call.
+    neither the other samples nor the unit, the log or the depth change a call. (A risk that was
+    trained on logs needs logs, to any base.) Without the references it reads the values themselves
+    if they are on the training scale, or else the order within the panel. It stops at values that
+    it cannot trust, such as those centred by gene, and an empty sample gets no call.
 
     Modules and markers are scored on the scale of the cohort that they were found in, so the new
     values must be normalised as those were.

@@ -32,6 +32,19 @@ def folds(design: Design, rng: np.random.Generator) -> Iterator[Bools]:
             yield held_out
 
 
+def skill(logits: Floats, design: Design, rows: Ints | slice = slice(None)) -> float:
+    """Rate the `logits` of some `rows`, from 0 for chance to 1."""
+    if design.values is not None:
+        scores, response = np.diff(logits)[:, 0], design.response[rows]
+        scores -= scores.mean()
+        lengths = np.linalg.norm(scores) * np.linalg.norm(response)
+        return max(float(scores @ response / lengths), 0) if lengths else 0.0
+    classes, odds = design.classes[rows], np.exp(logits - logits.max(axis=1, keepdims=True))
+    right = odds[np.arange(len(classes)), classes] / odds.sum(axis=1)
+    recall = np.average(right, weights=1 / np.bincount(classes)[classes])
+    return max(float(recall * design.n_classes - 1) / (design.n_classes - 1), 0)
+
+
 def best_factor(logits: Floats, design: Design, rows: Ints, *, balanced: bool = True) -> float:
     """Fit the `logits` of some `rows` to their outcomes. If `balanced`, classes count alike."""
     if design.values is None:

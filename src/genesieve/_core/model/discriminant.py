@@ -4,14 +4,14 @@ Effects are estimated within batches and covariates. These are unknown for a new
 variation that they cause counts as noise, and the weights avoid it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
 
 from genesieve._core.design import Design, group_means, orthonormalised
-from genesieve._core.model.ranks import rank_scores
-from genesieve._core.model.rules import RankRule, ValueRule, discriminate, straying
+from genesieve._core.model.reading import Reading, profiles_of
+from genesieve._core.model.rules import SampleRule, ValueRule, discriminate
 from genesieve._core.types import Floats, Ints
 
 _RIDGE = 1.0  # as a share of a gene's mean noise variance
@@ -66,54 +66,47 @@ class Regression:
         z = standard_response(self.design, self.shares)
         return np.column_stack([1 - z, 1 + z]) @ means / 2
 
-    def rank_rule(
-        self, values: Floats, n_panel: int, groups: Ints | None, *, cells: bool
-    ) -> tuple[RankRule, Floats]:
-        """Fit to a panel and the references that follow it in `values`; also give the logits."""
-        ranks, every = rank_scores(values, cells=cells), np.ones(n_panel, dtype=bool)
-        baseline = self.shares @ ranks
-        features, misfit = ranks[:, :n_panel], straying(ranks[:, n_panel:], baseline[n_panel:])
-        means, weights, residuals = self._solve(features, groups)
-        lean = 0.0
-        if self.design.n_classes == 2 and self.design.counts.min() > 2:
-            # Ranks crowd at their ends, so one class may spread far less. The cut-off then moves
-            # towards it, by the square roots of the spreads, as those are noisy.
-            squares = np.bincount(self.design.classes, (residuals @ weights[1]) ** 2)
-            low, high = (squares / self.design.counts + 1e-12) ** 0.25
-            lean = float(low / (low + high) - 0.5)
-        rule = RankRule(means, weights, cells, baseline, lean, float(self.shares @ misfit))
-        return rule, discriminate(features, means, weights, every, lean)
+    def sample_rule(
+        self, values: Floats, n_panel: int, groups: Ints | None, reading: Reading
+    ) -> SampleRule:
+        """Fit to a panel and the references that follow it in `values`."""
+        profiles = profiles_of(values, n_panel, reading)
+        baseline, features = self.shares @ profiles, profiles[:, :n_panel]
+        spread = standardisation(features)[1] if reading == "logs" else 1.0
+        means, weights, residuals = self._solve(features / spread, groups)
+        lean = self._lean(residuals, weights)
+        means, weights = means * spread, weights / spread
+        rule = SampleRule(means, weights, reading, baseline, lean, 0.0)
+        misfits = rule.misfits(profiles, np.ones(len(baseline), dtype=bool))
+        return replace(rule, misfit=float(self.shares @ misfits))
 
-    def value_rule(
-        self, values: Floats, groups: Ints, *, by_batch: bool
-    ) -> tuple[ValueRule, Floats]:
-        """Fit to z-scores, which are taken within each batch if asked; also give the logits."""
+    def value_rule(self, values: Floats, groups: Ints) -> ValueRule:
+        """Fit to z-scores."""
         centre, spread = standardisation(values)
-        z, batches = (values - centre) / spread, self.design.batches
-        if by_batch and batches is not None:
-            for batch in range(self.design.n_batches):
-                own_centre, own_spread = standardisation(z[batches == batch])
-                z[batches == batch] = (z[batches == batch] - own_centre) / own_spread
-        means, weights, residuals = self._solve(z, groups)
+        means, weights, residuals = self._solve((values - centre) / spread, groups)
         variances = (
             np.bincount(self.design.classes, (residuals**2).mean(axis=1)) / self.design.counts
         )
         drift = float(residuals.mean(axis=1).std())
-        rule = ValueRule(means, weights, centre, spread, np.resize(variances, len(means)), drift)
-        return rule, discriminate(z, means, weights, np.ones(len(centre), dtype=bool))
+        return ValueRule(means, weights, centre, spread, np.resize(variances, len(means)), drift)
 
-    def skill(self, logits: Floats) -> float:
-        """Rate the logits of the rows, from 0 for chance to 1."""
-        design = self.design
-        if design.values is not None:
-            scores, response = np.diff(logits)[:, 0], design.response
-            scores -= scores.mean()
-            lengths = np.linalg.norm(scores) * np.linalg.norm(response)
-            return max(float(scores @ response / lengths), 0) if lengths else 0.0
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        right = odds[np.arange(len(design)), design.classes] / odds.sum(axis=1)
-        total = (np.bincount(design.classes, right) / design.counts).sum()
-        return max(float(total - 1) / (design.n_classes - 1), 0)
+    def logits(self, seen: Floats, groups: Ints | None, new: Floats, *, ranks: bool) -> Floats:
+        """Fit to the features `seen` as a rule would, and give the logits of `new` ones."""
+        means, weights, residuals = self._solve(seen, groups)
+        return discriminate(
+            new, means, weights, lean=self._lean(residuals, weights) if ranks else 0
+        )
+
+    def _lean(self, residuals: Floats, weights: Floats) -> float:
+        """Ranks crowd at their ends, so one of two classes may spread far less.
+
+        The cut-off then moves towards it, by the square roots of the spreads, as those are noisy.
+        """
+        if self.design.n_classes != 2 or self.design.counts.min() <= 2:
+            return 0.0
+        squares = np.bincount(self.design.classes, (residuals @ weights[1]) ** 2)
+        low, high = (squares / self.design.counts + 1e-12) ** 0.25
+        return float(low / (low + high) - 0.5)
 
     def _solve(self, features: Floats, groups: Ints | None) -> tuple[Floats, Floats, Floats]:
         """Return the class means, the weights and the residuals.
@@ -130,12 +123,12 @@ class Regression:
             offsets = group_means(residuals, self.design.batches)
             offsets -= offsets.mean(axis=0)
             shrunk += _BATCH_WEIGHT * offsets.T @ offsets / len(offsets)
-        effects = means - means.mean(axis=0)
+        effects = means - means.sum(axis=0) / len(means)
         weights = np.linalg.solve(shrunk, effects.T).T
         if groups is None:
             return means, weights, residuals
         own = weights[groups, np.arange(k)]
-        least = _LEAST_WEIGHT * np.abs(own).mean()
+        least = _LEAST_WEIGHT * np.abs(own).sum() / k
         if len(means) > 2 or own.min() >= least:
             weights[groups, np.arange(k)] = np.maximum(own, least)
             return means, weights, residuals

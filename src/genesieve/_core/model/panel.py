@@ -8,7 +8,7 @@ import numpy as np
 from genesieve._core.design import Outcome
 from genesieve._core.matrix import Block, Matrix, dense_pieces
 from genesieve._core.model import scale
-from genesieve._core.model.rules import PairwiseRule, RankRule, Rule, ValueRule
+from genesieve._core.model.rules import PairwiseRule, Rule, SampleRule, ValueRule
 from genesieve._core.types import Bools, Floats, Ints
 from genesieve._messages import InputError, warn
 
@@ -46,8 +46,8 @@ class PanelModel:
     """The mean `floor_share` of the panel in training: high for cells, 0 for bulk."""
     unevenness: float
     """That of the genes' levels in training; see `scale.unevenness`. 0 if they were centred."""
-    with_references: RankRule | None = None
-    alone: RankRule | None = None
+    with_references: SampleRule | None = None
+    alone: SampleRule | None = None
     as_given: ValueRule | None = None
     """For values on the training scale, where ranks do not serve."""
     rescaled: ValueRule | None = None
@@ -103,7 +103,7 @@ class PanelModel:
     ) -> Prediction:
         """Score the `values` of the `measured` genes, or say why they cannot be trusted.
 
-        Where ranks serve, the other rows can stop the prediction but never change a row's scores.
+        Where a `SampleRule` serves, the other rows can stop it but never change a row's scores.
         Call it inside `parallel.session`.
         """
         empty = scale.empty_rows(every_gene, values, self.undetected)
@@ -117,16 +117,19 @@ class PanelModel:
         if referenced and self.outcome == "classes":
             check = scale.check_mix if rescale else scale.check_variety
             check(referenced, sample, measured, found[0].argmax(axis=1))
+        elif referenced and not rescale:
+            scale.check_offset(referenced, sample, measured)
         scores = np.full((len(empty), found[0].shape[1]), np.nan)
         confidence = np.full(len(empty), np.nan)
         scores[~empty], confidence[~empty] = found
         return Prediction(scores, confidence, name)
 
-    def _choose_rule(self, values: Floats, measured: Bools, referenced: RankRule | None) -> str:
+    def _choose_rule(self, values: Floats, measured: Bools, referenced: SampleRule | None) -> str:
         scale.check_levels(values, self.unevenness, self.undetected)
         if (ranked := referenced or self.alone) and self.unevenness > scale.LEVEL:
             scale.check_order(ranked, values, measured)
         if referenced:
+            scale.check_logs(referenced, values, measured)
             return "with_references"
         lacking = "Most of the model's reference genes are missing" if self.with_references else ""
         evidence = scale.other_scale(self.as_given, values, measured) if self.as_given else ""
@@ -139,7 +142,7 @@ class PanelModel:
                 )
             return "as_given"
         if self.alone:
-            if lacking and not self.alone.cells:
+            if lacking:
                 warn(
                     f"{lacking}, so the panel's genes are ranked alone, which tells less.",
                     "Measure the reference genes too.",
@@ -160,7 +163,7 @@ class PanelModel:
         for piece in dense_pieces(block):
             profiles = rule.read(piece, measured)
             logits = rule.logits(profiles, measured)
-            if isinstance(rule, RankRule) and self.outcome == "classes":
+            if isinstance(rule, SampleRule) and self.outcome == "classes":
                 logits /= rule.doubt(profiles, measured)[:, None]
             nearest = (logits + self.intercepts * (self.outcome == "classes")).argmax(axis=1)
             scores.append(self._scores(logits))

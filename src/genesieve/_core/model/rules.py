@@ -1,4 +1,4 @@
-"""Linear rules on a panel: one for ranks within the sample, and one for values as given.
+"""Linear rules on a panel: one for a sample against its own genes, and one for values as given.
 
 Each has a row of `means` and of `weights` for each class, and a column for each panel gene. A
 number or a risk counts as two classes: the samples one standard deviation below and above its mean.
@@ -11,17 +11,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from genesieve._core.model.ranks import rank_scores
+from genesieve._core.model.reading import Reading, profiles_of
 from genesieve._core.types import Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class RankRule:
-    """Reads the panel's `rank_scores` among its own and the reference genes, if there are any."""
+class SampleRule:
+    """Reads the panel's genes among its own and the reference genes, if there are any."""
 
     means: Floats
     weights: Floats
-    cells: bool
+    reading: Reading
     baseline: Floats
     """The mean score of each gene, panel and then references."""
     lean: float
@@ -31,10 +31,8 @@ class RankRule:
 
     def read(self, values: Floats, measured: Bools) -> Floats:
         """Return the rows' profiles: the scores of their measured genes."""
-        own = measured[: len(self.baseline)]
-        return rank_scores(
-            values[:, : own.sum()], cells=self.cells, baseline=self.baseline, measured=own
-        )
+        k, own = self.means.shape[1], measured[: len(self.baseline)]
+        return profiles_of(values[:, : own.sum()], k, self.reading, self.baseline, own)
 
     def typical(self, measured: Bools) -> Floats:
         """Return the profile of each class."""
@@ -47,8 +45,13 @@ class RankRule:
         return discriminate(profiles[:, : own.sum()], self.means, self.weights, own, self.lean)
 
     def misfits(self, profiles: Floats, measured: Bools) -> Floats:
-        """Say how far each row's references stray from their baseline."""
+        """Say how far each row's references stray from their baseline.
+
+        A bulk panel that has none is set against the nearest class.
+        """
         k, own = self.means.shape[1], measured[: len(self.baseline)]
+        if k == len(own) and self.reading != "cells":
+            return np.min([straying(profiles, mean[own]) for mean in self.means], axis=0)
         return straying(profiles[:, own[:k].sum() :], self.baseline[k:][own[k:]])
 
     def doubt(self, profiles: Floats, measured: Bools) -> Floats:
@@ -59,7 +62,7 @@ class RankRule:
 
 @dataclass(frozen=True, eq=False)
 class ValueRule:
-    """Reads the panel's z-scores, ``(values - centre) / spread``. Its methods are `RankRule`'s."""
+    """Reads the panel's z-scores, ``(values - centre) / spread``. It acts as `SampleRule` does."""
 
     means: Floats
     weights: Floats
@@ -106,19 +109,23 @@ class PairwiseRule(ValueRule):
         return scores.T
 
 
-Rule: TypeAlias = RankRule | ValueRule
+Rule: TypeAlias = SampleRule | ValueRule
 
 
 def discriminate(
-    features: Floats, means: Floats, weights: Floats, measured: Bools, lean: float = 0.0
+    features: Floats,
+    means: Floats,
+    weights: Floats,
+    measured: Bools | None = None,
+    lean: float = 0.0,
 ) -> Floats:
     """Return ``w_c . (x - (m_c + m) / 2)`` for each class c, where m is the mean of the m_c."""
-    if not measured.all():
+    if measured is not None:
         means, weights = means[:, measured], weights[:, measured]
     pivots = (means + means.sum(axis=0) / len(means)) / 2 + lean * (means[1] - means[0])
     return features @ weights.T - (weights * pivots).sum(axis=1)
 
 
-def straying(ranks: Floats, baseline: Floats) -> Floats:
+def straying(profiles: Floats, baseline: Floats) -> Floats:
     """Return the variance of each row's departures from the `baseline`; 0 if it has no gene."""
-    return (ranks - baseline).var(axis=1) if len(baseline) else np.zeros(len(ranks))
+    return (profiles - baseline).var(axis=1) if len(baseline) else np.zeros(len(profiles))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from genesieve._core.matrix import Block, Matrix, dense_pieces, scan
-from genesieve._core.model.ranks import floor_share
-from genesieve._core.model.rules import RankRule, ValueRule
+from genesieve._core.model.reading import floor_share, unlogged
+from genesieve._core.model.rules import SampleRule, ValueRule
 from genesieve._core.types import Bools, Floats, Ints
 from genesieve._messages import InputError, arg, warn
 
@@ -97,32 +97,57 @@ def check_levels(values: Floats, trained: float, undetected: float) -> None:
         )
 
 
-def check_order(rule: RankRule, values: Floats, measured: Bools) -> None:
+def check_order(rule: SampleRule, values: Floats, measured: Bools) -> None:
     """Compare the order of a bulk cohort's genes with that of the nearest training class."""
-    levels = rule.read(values, measured).mean(axis=0)
-    if rule.cells or len(levels) < 2 * _FEW or np.ptp(rule.baseline) < 1:
+    levels, typical = rule.read(values, measured).mean(axis=0), rule.typical(measured)
+    if rule.reading == "cells" or len(levels) < 3 or np.ptp(rule.baseline) < 1:
         return
-    orders = np.vstack([levels, rule.typical(measured)]).argsort().argsort()
-    agreement = np.atleast_2d(np.corrcoef(orders))[0, 1:].max()
-    if 0.2 < np.mean(values < 0) < 0.8 and agreement < 0.3:
-        warn(
-            "The values look like ratios to a common sample, or were centred in a larger cohort. "
-            "The calls are right only if that lies about midway between the outcomes.",
-            "Use plain expression values if there are any.",
-        )
-    elif agreement < -0.6:
+    many, agreement = len(levels) >= 2 * _FEW, _agreement(levels, typical)
+    like_cycles = np.median(values) > 15 and values.max() <= 45
+    if (many and agreement < -0.6) or (like_cycles and agreement < -0.2):
         raise InputError(
             "The genes that were highest in training are lowest here, as in qPCR's Ct values.",
             "Values must rise with expression: change their sign.",
         )
+    # Ratios keep the order of a panel's rising and falling genes, but not that of its references.
+    k = measured[: rule.means.shape[1]].sum()
+    ordered = len(levels) - k >= 2 * _FEW and typical[0, k:].var() > 2 * rule.misfit
+    if (many and agreement < 0.3) or (ordered and _agreement(levels[k:], typical[:1, k:]) < 0.5):
+        warn(
+            "The genes are not in their usual order of level: the values look like ratios to a "
+            "common sample, such as fold changes, or were centred in a larger cohort. The result "
+            "is right only if that lies about midway between the outcomes.",
+            "Use plain expression values if there are any.",
+        )
 
 
-def on_another_platform(rule: RankRule, values: Floats, measured: Bools) -> bool:
+def _agreement(levels: Floats, profiles: Floats) -> float:
+    """Return the largest rank correlation of the `levels` with any of the `profiles`."""
+    return float(np.corrcoef(np.vstack([levels, profiles]).argsort().argsort())[0, 1:].max())
+
+
+def check_logs(rule: SampleRule, values: Floats, measured: Bools) -> None:
+    """Raise if the rule needs logs, but a row is too wide for them or their logs fit far better."""
+    if rule.reading != "logs":
+        return
+
+    def misfit(rows: Floats) -> float:
+        return float(np.median(rule.misfits(rule.read(rows, measured), measured)))
+
+    if unlogged(values).any() or (values.min() > 0 and misfit(values) > 3 * misfit(np.log(values))):
+        raise InputError(
+            "The risk score needs logs, as in training, but some or all samples are not on a log "
+            f"scale: their values reach {values.max():,.6g}.",
+            f"Take logs, to any base, or name them with {arg('layer')}.",
+        )
+
+
+def on_another_platform(rule: SampleRule, values: Floats, measured: Bools) -> bool:
     """Whether the typical row's references stray far more than in training."""
     return bool(np.median(rule.misfits(rule.read(values, measured), measured)) > 2 * rule.misfit)
 
 
-def check_mix(rule: RankRule, values: Floats, measured: Bools, calls: Ints) -> None:
+def check_mix(rule: SampleRule, values: Floats, measured: Bools, calls: Ints) -> None:
     """Warn if rescaled `calls` have another mix than the references, on their platform, show."""
     if not on_another_platform(rule, values, measured):
         alone, n = (
@@ -138,7 +163,7 @@ def check_mix(rule: RankRule, values: Floats, measured: Bools, calls: Ints) -> N
             )
 
 
-def check_variety(rule: RankRule, values: Floats, measured: Bools, calls: Ints) -> None:
+def check_variety(rule: SampleRule, values: Floats, measured: Bools, calls: Ints) -> None:
     """Warn if a cohort gets a single call, and its references show another platform."""
     if (
         len(calls) >= 2 * _FEW
@@ -149,6 +174,17 @@ def check_variety(rule: RankRule, values: Floats, measured: Bools, calls: Ints) 
             "Every sample gets the same call, on a platform unlike that of training. If that "
             "is unexpected, the platform has moved the cut-off, though not the ranking.",
             "Set the cut-off in samples of known class, by validating with a specificity.",
+            RESCALE,
+        )
+
+
+def check_offset(rule: SampleRule, values: Floats, measured: Bools) -> None:
+    """Warn if the references show another platform, which adds an offset to a number or a risk."""
+    if on_another_platform(rule, values, measured):
+        warn(
+            "The reference genes show a platform unlike that of training. The scores still put "
+            "its samples in order, but may all be too high or too low.",
+            "Compare them with those of known samples from the same platform.",
             RESCALE,
         )
 

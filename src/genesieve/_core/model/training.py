@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from genesieve._core.matrix import Matrix, densify
 from genesieve._core.model import calibration, scale
 from genesieve._core.model.discriminant import Regression, standardisation
 from genesieve._core.model.panel import PanelModel
-from genesieve._core.model.ranks import floor_share
+from genesieve._core.model.reading import Reading, floor_share, profiles_of, unlogged
 from genesieve._core.model.references import GeneSurvey, effect_sizes
 from genesieve._core.model.rules import Rule
 from genesieve._core.resampling import thin
@@ -20,8 +20,12 @@ from genesieve._core.types import Bools, Floats, Ints
 
 _ROWS, _FEWEST_ROWS = 5000, 100  # in all, and of each class: more barely move a linear model
 _AS_GOOD, _OF_USE = 0.9, 0.4  # shares of another rule's skill
+_OF_SOME_USE = 0.05  # the held-out skill at which a panel with no references still gets calls
+_CHANCE = 8  # skill is about a squared correlation, which by chance seldom passes this over n
 _SMALLEST_ASSAY = 12  # the ranks among fewer genes lose too much
 _SKILLED = 0.2  # ranks that reach this skill are kept, whatever the values reach
+
+_Fold: TypeAlias = tuple[Bools, Regression]  # the rows held out, and the regression of the others
 
 
 def fit_panel(
@@ -86,16 +90,21 @@ class Trainer:
         centred = complete and scale.is_centred(values)
         # The order of a sample's centred genes depends on its cohort, so their ranks are no use.
         rules: dict[str, Any] = (
-            {"as_given": lesson.fit("as_given")[0]} if centred else lesson.useful_rules(complete)
+            {"as_given": lesson.fit("as_given")} if centred else lesson.useful_rules(complete)
         )
         columns = columns if "with_references" in rules else genes
         model = PanelModel(design.outcome, self._log_priors, undetected, 0.0, columns=columns)
         if not complete:
             return replace(model, **rules)
 
-        rules["rescaled"] = lesson.fit("rescaled")[0]
-        for name, factor in self._factors(lesson, rules).items():
+        rules["rescaled"] = lesson.fit("rescaled")
+        spare = design.outcome == "classes" and len(columns) > len(genes) > 1
+        if spare := spare and "alone" not in rules:  # poor ranks still beat a refusal
+            rules["alone"] = lesson.fit("alone")
+        for name, (factor, skill) in self._calibrate(lesson, rules).items():
             rules[name] = replace(rules[name], weights=rules[name].weights * factor)
+            if spare and name == "alone" and skill < max(_OF_SOME_USE, _CHANCE / design.n_donors):
+                del rules[name]
         if design.values is not None and design.events is None:
             model = replace(model, intercepts=np.array([0, regression.shares @ design.values]))
         return replace(model, unevenness=0.0 if centred else self._unevenness(values), **rules)
@@ -114,53 +123,49 @@ class Trainer:
             return max(scale.unevenness(values.mean(axis=0), values.std(axis=0)), 1e-9)
         return max(scale.unevenness(self._survey.level, self._survey.spread), 1e-9)
 
-    def _factors(self, lesson: "_Lesson", rules: dict[str, Rule]) -> dict[str, float]:
-        """Find the factor that makes each rule's logits right on held-out rows.
-
-        These rows helped to choose the panel, and flatter it. By how much is measured on a panel
-        of the largest effects, which is quick to choose again without them.
-        """
+    def _calibrate(
+        self, lesson: "_Lesson", rules: dict[str, Rule]
+    ) -> dict[str, tuple[float, float]]:
+        """Find the factor that makes each rule's logits right on held-out rows, and its skill."""
         design = self._regression.design
         if design.outcome == "survival":  # a risk has no unit but its own spread
-            return {
-                name: 1 / (np.diff(lesson.logits(rule)).std() or 1) for name, rule in rules.items()
-            }
+            spreads = {name: np.diff(lesson.logits(name, rules[name])).std() for name in rules}
+            return {name: (1 / (spread or 1), np.nan) for name, spread in spreads.items()}
         folds = [
             (rows, Regression.of(design.select(~rows)))
             for rows in calibration.folds(design, self._rng)
         ]
-        if not folds:
-            every = np.arange(len(design))
-            return {
-                name: calibration.best_factor(lesson.logits(rule), design, every)
-                for name, rule in rules.items()
-            }
-        tested = np.concatenate([np.flatnonzero(rows) for rows, _ in folds])
+        tested = np.concatenate([np.flatnonzero(f[0]) for f in folds] or [np.arange(len(design))])
+        honesty = self._honesty(lesson, folds, tested) if folds and not self._for_assay else 1.0
+        found: dict[str, tuple[float, float]] = {}
+        for name, rule in rules.items():
+            if name == "rescaled" and design.batches is None and "as_given" in found:
+                found[name] = found["as_given"]  # without batches they are one rule
+                continue
+            logits = lesson.held_out(name, folds) if folds else lesson.logits(name, rule)
+            factor = honesty * calibration.best_factor(logits, design, tested)
+            found[name] = factor, calibration.skill(factor * logits, design, tested)
+        return found
 
-        def factor(name: str, lessons: list[_Lesson], balanced: bool = True) -> float:
-            pairs = parallel.steps(zip(lessons, folds, strict=True))
-            logits = np.vstack([own.held_out(name, *fold) for own, fold in pairs])
-            return calibration.best_factor(logits, design, tested, balanced=balanced)
+    def _honesty(self, lesson: "_Lesson", folds: list[_Fold], tested: Ints) -> float:
+        """Say how far to discount rows that, though held out, helped to choose the panel.
 
-        honesty = 1.0
-        if not self._for_assay:
-            averaging = np.zeros((len(folds) + 1, *self._regression.averaging.shape))
-            averaging[0] = self._regression.averaging
-            for own, (rows, regression) in zip(averaging[1:], folds, strict=True):
-                own[:, ~rows] = regression.averaging
-            effects = effect_sizes(self._matrix, averaging, self._survey.spread)
-            flattered, *fair = (self._rival(lesson, own) for own in effects)
-            two = design.n_classes <= 2  # of many classes, the smallest must not speak for all
-            honesty = min(
-                factor("rescaled", fair, two) / factor("rescaled", [flattered] * len(folds), two), 1
-            )
-        # Without batches, the two rules on values are one.
-        twins = {
-            name: "as_given" if name == "rescaled" and design.batches is None else name
-            for name in rules
-        }
-        fitted = {name: factor(name, [lesson] * len(folds)) for name in set(twins.values())}
-        return {name: honesty * fitted[twins[name]] for name in rules}
+        That is measured on a panel of the largest effects, which is quick to choose without them.
+        """
+        design = self._regression.design
+        averaging = np.zeros((len(folds) + 1, *self._regression.averaging.shape))
+        averaging[0] = self._regression.averaging
+        for own, (rows, regression) in zip(averaging[1:], folds, strict=True):
+            own[:, ~rows] = regression.averaging
+        effects = effect_sizes(self._matrix, averaging, self._survey.spread)
+        once, *anew = (self._rival(lesson, own) for own in effects)
+        fair = [own.held_out("rescaled", [fold]) for own, fold in zip(anew, folds, strict=True)]
+        two = design.n_classes <= 2  # of many classes, the smallest must not speak for all
+        honest, flattered = (
+            calibration.best_factor(logits, design, tested, balanced=two)
+            for logits in (np.vstack(fair), once.held_out("rescaled", folds))
+        )
+        return min(honest / flattered, 1)
 
     def _rival(self, lesson: "_Lesson", effects: Floats) -> "_Lesson":
         """Let the classes take turns to pick the gene with their largest effect."""
@@ -182,35 +187,64 @@ class _Lesson:
     groups: Ints | None
     cells: bool
 
-    def fit(self, name: str) -> tuple[Rule, Floats]:
-        """Fit the rule that has this name in `PanelModel`; also give the rows' logits."""
-        regression, k = self.regression, self.n_panel
-        panel = self.values[:, :k]
-        groups = (
-            (regression.averaging @ panel).argmax(axis=0) if self.groups is None else self.groups
-        )
+    def fit(self, name: str) -> Rule:
+        """Fit the rule that has this name in `PanelModel`."""
+        groups = self._groups(name, self.regression, self._panel, self.groups)
         if name == "with_references":
-            return regression.rank_rule(self.values, k, groups, cells=self.cells)
-        if name == "alone":  # among genes that all rise, the weakest falls in rank
-            return regression.rank_rule(panel, k, groups if self.cells else None, cells=self.cells)
-        return regression.value_rule(panel, groups, by_batch=name == "rescaled")
+            return self.regression.sample_rule(self.values, self.n_panel, groups, self._reading)
+        if name == "alone":
+            return self.regression.sample_rule(self._panel, self.n_panel, groups, self._ranking)
+        values = self._features(name) if name == "rescaled" else self._panel
+        return self.regression.value_rule(values, groups)
 
-    def logits(self, rule: Rule, values: Floats | None = None) -> Floats:
-        """Apply a rule, by default to the training rows."""
-        values = self.values if values is None else values
-        every = np.ones(values.shape[1], dtype=bool)
+    def logits(self, name: str, rule: Rule) -> Floats:
+        """Apply a rule to the training rows."""
+        values = self._features(name) if name == "rescaled" else self.values
+        every = np.ones(self.values.shape[1], dtype=bool)
         return rule.logits(rule.read(values, every), every)
 
-    def held_out(self, name: str, rows: Bools, regression: Regression) -> Floats:
-        """Give the logits of `rows` by a rule that `regression` fits to the others."""
-        seen, new, batches = self.values[~rows], self.values, self.regression.design.batches
-        if name == "rescaled" and batches is not None:  # each batch is standardised on its own
-            (centre, spread), new = standardisation(seen), new.copy()
-            for own in grouped(batches):
-                own_centre, own_spread = standardisation(new[own])
-                new[own] = centre + spread * (new[own] - own_centre) / own_spread
-        rule = replace(self, regression=regression, values=seen, groups=None).fit(name)[0]
-        return self.logits(rule, new[rows])
+    def held_out(self, name: str, folds: list[_Fold]) -> Floats:
+        """Give the logits of each fold's rows, by the rule that its regression fits to the rest."""
+        features, logits = self._features(name), []
+        for rows, regression in parallel.steps(folds):
+            groups = self._groups(name, regression, self._panel[~rows], None)
+            ranks = name in ("with_references", "alone")
+            logits.append(regression.logits(features[~rows], groups, features[rows], ranks=ranks))
+        return np.vstack(logits)
+
+    @property
+    def _panel(self) -> Floats:
+        return self.values[:, : self.n_panel]
+
+    @property
+    def _ranking(self) -> Reading:
+        return "cells" if self.cells else "ranks"
+
+    @property
+    def _reading(self) -> Reading:
+        """A risk is a weak sum of many small changes, and has no cut-off for a platform to move."""
+        risk = self.regression.design.outcome == "survival"
+        return "logs" if risk and not (self.cells or unlogged(self.values).any()) else self._ranking
+
+    def _features(self, name: str) -> Floats:
+        """Read the panel as a rule does. No outcome enters this."""
+        if name == "with_references":
+            return profiles_of(self.values, self.n_panel, self._reading)[:, : self.n_panel]
+        if name == "alone":
+            return profiles_of(self._panel, self.n_panel, self._ranking)
+        z, batches = self._panel.copy(), self.regression.design.batches
+        for own in (
+            grouped(batches) if name == "rescaled" and batches is not None else [slice(None)]
+        ):
+            centre, spread = standardisation(z[own])
+            z[own] = (z[own] - centre) / spread
+        return z
+
+    def _groups(self, name: str, regression: Regression, panel: Floats, given: Ints | None) -> Any:
+        """Return the class that each gene must speak for, or None if they are free."""
+        if name == "alone" and not self.cells:  # among genes that all rise, the weakest falls
+            return None
+        return (regression.averaging @ panel).argmax(axis=0) if given is None else given
 
     def useful_rules(self, complete: bool) -> dict[str, Rule]:
         """Fit the rules for samples that are scored alone, and keep those that earn their place.
@@ -222,8 +256,8 @@ class _Lesson:
         skill: dict[str, float] = {}
         referenced = self.values.shape[1] > self.n_panel
         for name in ["with_references"] * referenced + ["alone", "as_given"]:
-            rules[name], logits = self.fit(name)
-            skill[name] = self.regression.skill(logits)
+            rules[name] = self.fit(name)
+            skill[name] = calibration.skill(self.logits(name, rules[name]), self.regression.design)
             suffices = not complete if referenced else self.cells
             if len(rules) == 1 and suffices and skill[name] >= _SKILLED:
                 return rules

@@ -24,7 +24,7 @@ VALIDATED = Outputs("Validation", ("predictions.csv", "validation.csv", "validat
 
 _LOADED: dict[str, Any] = {"layer": "X"}  # a job's values are there, whatever their source
 _HOW_READ = {
-    "with_references": "Each sample was read alone, by the panel's ranks among reference genes.",
+    "with_references": "Each sample was read alone, by setting the panel against reference genes.",
     "alone": "Each sample was read alone, by the ranks of the panel's genes among themselves.",
     "as_given": "Each sample was read alone, by the panel's values on the scale of training.",
     "rescaled": "Each gene was standardised within this cohort, taken for a mix like training's.",
@@ -140,7 +140,10 @@ def _verdict(summary: pd.DataFrame, outcome: str) -> list[str]:
         row = summary.iloc[0]
         return [
             f"Concordance with {row['group']}: {bounded(row, 'concordance')}",
-            f"There are {row['n']:,} samples.",
+            f"There are {row['n']:,} samples, with {row['n_events']:,} events."
+            if outcome == "survival"
+            else f"In {row['n']:,} samples the mean absolute error is {row['absolute_error']:.3g}, "
+            f"and the bias {row['bias']:+.2g}.",
         ]
     seen = summary[summary["n"] > 0]
     if "positive" not in summary:

@@ -131,6 +131,10 @@ def _methods(record: Mapping[str, Any], outcome: str, n_genes: int, n_references
     adjusted = ["batch"] if params["batch_key"] else []
     adjusted += list(_anndata.inherited(params, covariates=None)["covariates"] or [])
     units = f"donors ({params['sample_key']})" if params["sample_key"] else "samples"
+    rule = record["model"]["rules"].get("with_references", {})
+    how = (
+        "as its standardised log ratio to" if rule.get("reading") == "logs" else "as its rank among"
+    )
     residual = "its ranks" if outcome == "number" else "its martingale residuals"
     ranked = f"the {shortlist_length(size):,} with the largest differences of the class means"
     ranked = ranked if n_genes > shortlist_length(size) else "all"
@@ -159,8 +163,7 @@ def _methods(record: Mapping[str, Any], outcome: str, n_genes: int, n_references
         len(params["include"]) and f"{', '.join(params['include'])} had a fixed place.",
         "A shrunken linear model was then fitted to the panel"
         + (
-            f", reading each gene as its rank among {n_references} reference genes of the same "
-            "sample."
+            f", reading each gene {how} {n_references} reference genes of the same sample."
             if n_references
             else "."
         ),

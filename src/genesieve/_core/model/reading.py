@@ -1,9 +1,47 @@
-"""Read a sample by the order of its own genes, which no rising transform of its values changes."""
+"""Read a sample against its own genes, so that its unit and its cohort do not matter."""
+
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from genesieve._core.jit import kernel
 from genesieve._core.types import Bools, Floats
+
+Reading: TypeAlias = Literal["ranks", "cells", "logs"]
+
+_WIDEST_LOGS = 30  # no assay spans a billionfold
+
+
+def profiles_of(
+    values: Floats,
+    n_panel: int,
+    reading: Reading,
+    baseline: Floats | None = None,
+    measured: Bools | None = None,
+) -> Floats:
+    """Score each value within its row, with a variance near 1: by its rank, or as a log.
+
+    No rising transform changes ranks. Logs, of any base and shift, keep the size of a change: they
+    lose the mean of the references, which follow the panel, and are divided by the row's standard
+    deviation.
+
+    If `values` has only the `measured` genes, the others are taken to lie as in the `baseline`,
+    the mean scores in training.
+    """
+    if reading != "logs":
+        return rank_scores(values, cells=reading == "cells", baseline=baseline, measured=measured)
+    k = n_panel if measured is None else measured[:n_panel].sum()
+    z = values - values[:, k:].mean(axis=1, keepdims=True)
+    z /= z.std(axis=1, keepdims=True) + 1e-300
+    if baseline is None or measured is None:
+        return z
+    noise = max(1 - baseline.var(), 0)
+    return baseline[measured][k:].mean() + z * np.sqrt(baseline[measured].var() + noise)
+
+
+def unlogged(values: Floats) -> Bools:
+    """Mark the rows whose values are too far apart to be logs."""
+    return np.ptp(np.maximum(values, 0), axis=1) > _WIDEST_LOGS
 
 
 def rank_scores(
@@ -14,9 +52,6 @@ def rank_scores(
     The score is ``sqrt(12) u``. For `cells` it is ``-log(1 - u)``, which by Zipf's law is about the
     log of the expression. Ties share the mean of their scores, except for the row's lowest value:
     undetected genes all get the lowest score, however many they are.
-
-    If `values` has only the `measured` genes, the others keep the ranks that they have in the
-    `baseline`, the mean scores in training.
     """
     m = values.shape[1] if measured is None else len(measured)
     below = (np.arange(m) + 0.5) / m
