@@ -100,7 +100,7 @@ def variants(cases):
         "no genes added": patch.object(auto, "_MOST_ADDED", 0),
         "no false discovery rate": patch.object(auto, "_FALSE_DISCOVERIES", np.inf),
         "chosen genes count equally": patch.object(
-            auto, "special", SimpleNamespace(ndtr=np.ones_like)
+            auto, "special", SimpleNamespace(ndtr=np.ones_like, betainc=auto.special.betainc)
         ),
         "no share for the prior": patch.object(auto, "_PRIOR_WORTH", 0),
         "no background": patch.object(lists, "_BACKGROUND", 0),
@@ -115,6 +115,19 @@ def variants(cases):
             gains(cases, partial(score, penalty=0.2, candidates=[])),
         )
         yield f"{method}, 0.45, all genes", gains(largest, partial(score, penalty=0.45))
+
+
+def added_by_chance(cases):
+    """The genes that a list adds in a small cohort, once those outside the priors are shuffled."""
+    counts = []
+    for case in cases:
+        if case.adata.n_obs < 30:
+            adata = case.adata.copy()
+            free = ~adata.var_names.isin([g for genes in case.given.values() for g in genes])
+            adata.X[:, free] = np.random.default_rng(0).permuted(adata.X[:, free], axis=0)
+            refined(adata, case.given)
+            counts.append((gs.get.markers_df(adata)["status"] == "added").sum() / len(case.given))
+    return np.mean(counts)
 
 
 def by_trust(results):
@@ -167,6 +180,10 @@ def main():
         methods = [("default", gains(cases)), ("linear model (MLM)", gains(cases, linear_model))]
         if with_variants and title == "Measured cohorts":
             methods += variants(cases)
+            with patch.object(auto, "_FALSE_DISCOVERIES", np.inf):
+                uncontrolled = added_by_chance(cases)
+            row = {"default": added_by_chance(cases), "no false discovery rate": uncontrolled}
+            table("Shuffled genes that a list adds", [row])
         compared(f"{title}: gain over the prior's mean z-score", methods)
         table(f"{title}: accuracy by trust", by_trust(methods[0][1]))
     sources = {"Qiu et al.": whole_file("brain"), "PanglaoDB": published("PanglaoDB", BRAIN)}

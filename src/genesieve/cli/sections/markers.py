@@ -115,6 +115,8 @@ def add_proportions(
         f"The reference accounts for {fit.median():.0%} of the median sample's expression, and "
         f"least of {fit.idxmin()} ({fit.min():.0%})."
     )
+    if base := adata.uns["proportions"]["params"]["log_base"]:
+        findings.append(f"The values were taken as logs to the base {base:.3g}, and undone.")
     advice = (
         "Differences between samples are more certain than the cohort's mean composition: all "
         "samples can be too high or too low for a type together. The shares sum to one over the "
