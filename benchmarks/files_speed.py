@@ -37,6 +37,7 @@ def reading(folder):
         "decimal commas": (large, {"sep": ";", "decimal": ","}),
         "2% empty cells": (large.mask(large > 11.7), {}),
         "genes across": (large.T, {}),
+        "100 cells, 98% zeros": ((large.iloc[:, :100] // 11.7).astype(int), {}),
         "100 samples": (large.iloc[:, :100], {}),
         "12 samples": (large.iloc[:, :12], {}),
         "workbook of 30 samples": (large.iloc[:, :30], None),

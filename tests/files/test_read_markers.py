@@ -236,6 +236,8 @@ def test_references_are_told_from_lists(write):
     [
         ("l2fc", 2, -2),
         ("rho", 0.5, -0.5),
+        ("fold_change", 3, 0.2),
+        ("FC", 0.5, -2),
         ("AUROC", 0.9, 0.1),
         ("change", "UP", "DOWN"),
         ("direction", "Up-regulated", "Down-regulated"),

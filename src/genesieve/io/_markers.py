@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from genesieve import _arguments
+from genesieve._core.types import Bools, Floats
 from genesieve._messages import alternatives, arg, listing, warn
 from genesieve.io import _vocabulary as words
 from genesieve.io._numbers import is_number_like, to_number
@@ -32,6 +33,7 @@ _GROUP = (
 _GENE = (f"{words.GENE_SYMBOL}|cellmarkers?", words.GENE_ID, r"names?|target")
 _FOLD_CHANGE = r"(avg|mean|summary)?log2?(fc|foldchanges?)(cohen)?|avgdiff"
 _ANY_CHANGE = r".*(log2?fc|foldchange|avgdiff|cohen|effectsize).*|fc|lfc(mean|median)?"
+_RATIO = r"(avg|mean)?(fc|foldchange)"  # unless its negative values show it to be a logarithm
 _SIGNED = (
     r"(z|t|wald)?(score|stat|statistic)s?|t|z|weights?|mor|coef(ficient)?|beta|estimate"
     r"|direction|sign|regulation|markertype|expression|status"
@@ -266,13 +268,9 @@ def _read_long(
         keep = keep & _matching(table, column, values)
     if where and not keep.any():
         raise table.file.error(f"no row fits all of {arg('where', where)}. Loosen the filter.")
-    for j in _signed_columns(table):
-        keep = keep & ~matches(_NEGATIVE, table.column(j))
-    for j in _fitting(table.header, f"{_AUC}|{_ADJUSTED}" if significant else _AUC):
-        values = np.array(
-            [to_number(cell.replace(",", "."), ".") for cell in table.column(j)], float
-        )
-        keep = keep & ~(values < 0.5 if called(_AUC, table.header[j]) else values >= 0.05)
+    keep = keep & _are_positive(table)
+    for j in _fitting(table.header, _ADJUSTED) if significant else ():
+        keep = keep & ~(_numbers(table, j) >= 0.05)
     for j in _fitting(table.header, _TISSUE)[: not _fitting(where, _TISSUE)]:
         tissues = pd.Series(table.column(j), groups)[keep].loc[lambda cells: cells != ""]
         if len(merged := tissues.groupby(level=0, sort=False).nunique().loc[lambda n: n > 1].index):
@@ -282,21 +280,28 @@ def _read_long(
     return zip(compress(groups, keep), map(_split_genes, compress(genes, keep)), strict=True)
 
 
-def _signed_columns(table: Table) -> list[int]:
-    """Find the columns that tell positive markers from negative ones."""
+def _numbers(table: Table, j: int) -> Floats:
+    return np.array([to_number(cell.replace(",", "."), ".") for cell in table.column(j)], float)
+
+
+def _are_positive(table: Table) -> Bools:
+    """Mark the rows that no column shows to be negative markers."""
     # Without an overall fold change, a marker must be positive in each condition. Without any,
     # negative numbers mean the same under whatever name a tool gives them.
     changes = _fitting(table.header, _FOLD_CHANGE) or _fitting(table.header, _ANY_CHANGE)
-    signed = changes + _fitting(table.header, _SIGNED)
+    negative = np.zeros(len(table), bool)
     for j, title in enumerate(table.header):
-        cells = list(filter(None, set(table.column(j))))
-        worded = (
-            matches(f"{_UP}|{_DOWN}|ns|not?.*|stable", cells).all() and matches(_UP, cells).any()
-        )
-        numeric = not changes and not called(_UNSIGNED, title)
-        if worded or (numeric and matches(r"[-−][\d.,]*\d(e.*)?", cells).any()):
-            signed.append(j)
-    return signed
+        cells = table.column(j)
+        worded = matches(f"{_UP}|{_DOWN}|ns|not?.*|stable|", cells).all()
+        if j in changes or called(_SIGNED, title) or (worded and matches(_UP, cells).any()):
+            negative |= matches(_NEGATIVE, cells)
+        elif not changes and not called(_UNSIGNED, title):
+            negative |= matches(r"[-−][\d.,]*\d(e[-+]?\d+)?", cells)
+        if called(_AUC, title):
+            negative |= _numbers(table, j) < 0.5
+        elif j in changes and called(_RATIO, title) and not np.any(_numbers(table, j) < 0):
+            negative |= _numbers(table, j) < 1
+    return ~negative
 
 
 def _matching(table: Table, column: str, values: Any) -> list[bool]:
