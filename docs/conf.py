@@ -17,7 +17,10 @@ html_theme = "furo"
 
 default_role = "literal"
 autodoc_typehints = "none"
-autodoc_default_options = {"members": True, "exclude-members": "set_fit_request"}
+autodoc_default_options = {
+    "members": True,
+    "exclude-members": "set_fit_request, set_partial_fit_request",
+}
 napoleon_use_rtype = False
 napoleon_use_ivar = True
 
