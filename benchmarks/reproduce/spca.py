@@ -42,7 +42,7 @@ def clusters(out):
     harness.table("Three clusters", rows)
 
 
-def consistency(out, sizes=(1000, 2000, 5000), n_draws=5):
+def consistency(sizes=(1000, 2000, 5000), n_draws=5):
     cosines = {"PCA": [], "sparse PCA, published penalty": [], "sparse PCA, automatic": []}
     for p in sizes:
         for seed in range(n_draws):
@@ -50,18 +50,13 @@ def consistency(out, sizes=(1000, 2000, 5000), n_draws=5):
             truth = adata.varm["true_loadings"][:, 0]
             pca = PCA(1, svd_solver="arpack", random_state=0).fit(adata.X)
             cosines["PCA"].append(abs(pca.components_[0] @ truth))
-            for name, penalty in (("published penalty", _penalty(adata)), ("automatic", "auto")):
+            published = {"n_comps": 1, "penalty": _penalty(adata)}
+            for name, options in (("published penalty", published), ("automatic", {"tol": 0.05})):
                 with warnings.catch_warnings(action="ignore"):  # auto may take the data for noise
-                    gs.tl.sparse_pca(adata, 1, penalty=penalty, scale=False)
-                cosines[f"sparse PCA, {name}"].append(abs(adata.varm["sparse_pca"][:, 0] @ truth))
-    figure, axis = plt.subplots(figsize=(5, 3.6), layout="constrained")
+                    gs.tl.sparse_pca(adata, scale=False, **options)
+                found = np.abs(truth @ adata.varm["sparse_pca"])
+                cosines[f"sparse PCA, {name}"].append(found.max(initial=0))
     means = {name: np.reshape(c, (-1, n_draws)).mean(axis=1) for name, c in cosines.items()}
-    for name, values in cosines.items():
-        axis.scatter(np.repeat(sizes, n_draws), values, s=10)
-        axis.plot(sizes, means[name], label=name)
-    axis.set(xlabel="genes", ylabel="cosine to the true component", ylim=(0, 1.03), xticks=sizes)
-    axis.legend()
-    figure.savefig(out / "spca_johnstone_lu.png", dpi=90)
     rows = [{"genes": p, **{n: means[n][i] for n in means}} for i, p in enumerate(sizes)]
     harness.table(f"Johnstone-Lu: mean cosine in {n_draws} draws", rows)
 
@@ -100,5 +95,5 @@ def solvers(out, n=200, p=800):
 
 def run(out):
     clusters(out)
-    consistency(out)
+    consistency()
     solvers(out)
