@@ -322,6 +322,19 @@ def test_the_commands_take_a_reference_and_a_diagnosis(tmp_path, monkeypatch, ca
         assert pd.read_csv(f"{folder}/associations.csv")["score"][0] == "B"
 
 
+def test_a_diagnosis_that_the_reference_has_too_is_not_taken_for_its_types(tmp_path, capsys):
+    adata, reference, truth = simulate()
+    cells = cells_of(reference)
+    adata.obs["arm"], cells.obs["arm"] = ["a", "b"] * 20, ["a", "b"] * 100
+    adata.write_h5ad(bulk := tmp_path / "bulk.h5ad")
+    cells.write_h5ad(path := tmp_path / "cells.h5ad")
+    command = ["proportions", str(bulk), "--reference", str(path), "--out", str(tmp_path / "out")]
+    assert main([*command, "--groupby", "arm"])
+    assert "with --cell-types" in capsys.readouterr().err
+    assert not main([*command, "--groupby", "label"])
+    assert error(pd.read_csv(tmp_path / "out/proportions.csv", index_col=0), truth) < 0.02
+
+
 def test_samples_are_ranked_as_by_flow_cytometry(real_data):
     blood = ad.read_h5ad(real_data / "bulk_pbmc_newman.h5ad")
     cells = ad.read_h5ad(real_data / "sc_pbmc_sorted_zheng.h5ad")

@@ -160,7 +160,7 @@ def _discoveries(correlations: Floats, samples: Samples, n_tried: int) -> int:
     freedom = max(samples.n_independent - 2, 1)
     p_values = special.betainc(freedom / 2, 0.5, np.maximum(1 - correlations**2, 0)) / 2
     adjusted = significance.adjusted(p_values * n_tried / max(len(p_values), 1))
-    return np.count_nonzero(adjusted <= _FALSE_DISCOVERIES)
+    return int(np.count_nonzero(adjusted <= _FALSE_DISCOVERIES))
 
 
 def _is_highest(values: Floats, names: list[str]) -> Bools:

@@ -1,6 +1,7 @@
 """``genesieve markers`` and ``genesieve proportions``. Their docstrings are the ``--help``."""
 
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -97,8 +98,8 @@ def markers(
             priors = as_reference(markers)
         else:
             raise InputError(f"{arg('n_genes')} cuts lists, but {markers.name} is a reference.")
-        cell_types, groupby = section.labels_and_trait(priors, cell_types, groupby)
-        [trait] = job.load(data, reading, preparing, study, [groupby])
+        load = partial(job.load, data, reading, preparing, study)
+        cell_types, trait = section.labels_and_trait(job, load, priors, cell_types, groupby)
         section.add(
             job,
             job.adata,
@@ -170,9 +171,9 @@ def proportions(
 
     with _job.start(out, running, inputs, section.PROPORTIONS) as job:
         cells = as_reference(reference)
-        cell_types, groupby = section.labels_and_trait(cells, cell_types, groupby)
         preparing = Preparing(drop_missing=drop_missing, drop_repeats=drop_repeats)
-        [trait] = job.load(data, reading, preparing, study, [groupby], any_scale=True)
+        load = partial(job.load, data, reading, preparing, study, any_scale=True)
+        cell_types, trait = section.labels_and_trait(job, load, cells, cell_types, groupby)
         section.add_proportions(
             job,
             job.adata,

@@ -1,10 +1,12 @@
 """The work of ``genesieve markers`` and ``genesieve proportions``, and their reports."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from anndata import AnnData
 
 from genesieve import get, pl, tl
+from genesieve._messages import InputError, arg
 from genesieve.cli._job import Job, Outputs
 from genesieve.cli._report import Plot, Section, Table, first, params_of, with_samples
 from genesieve.cli.sections import associations
@@ -25,12 +27,22 @@ PROPORTIONS = Outputs(
 
 
 def labels_and_trait(
-    reference: object, cell_types: str | None, groupby: str | None
+    job: Job,
+    load: Callable[[list[str | None]], Sequence[str | None]],
+    reference: object,
+    cell_types: str | None,
+    groupby: str | None,
 ) -> tuple[str | None, str | None]:
-    """Let ``--groupby`` name the labels of a reference, as in Python, if nothing else does."""
-    if cell_types is None and isinstance(reference, AnnData) and groupby in reference.obs:
-        return groupby, None
-    return cell_types, groupby
+    """Load the data. ``--groupby`` names a reference's labels if only it has that column."""
+    labels = cell_types is None and isinstance(reference, AnnData) and groupby in reference.obs
+    [trait] = load([None if labels else groupby])
+    if labels and groupby in job.adata.obs:
+        raise InputError(
+            f"Both the samples and the reference have a column {groupby!r}, so "
+            f"{arg('groupby')} could name a trait or the cell types.",
+            f"Name the reference's cell types with {arg('cell_types')}.",
+        )
+    return groupby if labels else cell_types, trait
 
 
 def add(job: Job, adata: AnnData, priors: Any, trait: str | None = None, **options: Any) -> None:
