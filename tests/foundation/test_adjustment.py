@@ -6,7 +6,16 @@ from scipy import sparse
 
 from genesieve._core import parallel
 from genesieve._core.design import Design
-from genesieve._core.matrix import Matrix, adjust, adjust_like, blocks, cross, moments, project, scan
+from genesieve._core.matrix import (
+    Matrix,
+    adjust,
+    adjust_like,
+    blocks,
+    cross,
+    moments,
+    project,
+    scan,
+)
 from genesieve._core.matrix.streamed_gram import StreamedGram
 
 

@@ -67,7 +67,7 @@ def test_pairs_and_donors_that_answer_differently_are_found():
     with pytest.raises(ValueError, match="sample_key='pair'"):
         read(study(x, y=y, pair=pair))
     x, unit, y = donors()
-    with pytest.raises(ValueError, match=r"sample_key='who'.*batch_key='who'"):
+    with pytest.raises(ValueError, match=r"batch_key='who'.*sample_key='who'"):
         read(study(x, y=y, who=unit // 2))
 
 

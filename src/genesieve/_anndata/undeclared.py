@@ -90,7 +90,7 @@ class _Column:
         outcome[self.levels] = self.outcomes
         shares = np.bincount(self.outcomes) / len(self.outcomes)
         chance = np.prod((shares[:, None] ** self.sizes[pure]).sum(axis=0))
-        return chance < 1e-3 and np.bincount(outcome[pure], minlength=len(shares)).min() > 1
+        return bool(chance < 1e-3 and np.bincount(outcome[pure], minlength=len(shares)).min() > 1)
 
     def crosses(self, other: "_Column") -> bool:
         """Whether most groups of `other` have rows of several of this column's levels."""
@@ -224,7 +224,7 @@ def _refuse_donors(
         """Find the largest source of variation. Whatever goes with it would look like donors."""
         named = [column for column in large if column.numbers is None]
         main = max(named, key=lambda each: pilot.resemblance(each.levels).share, default=None)
-        return main and main.levels
+        return None if main is None else main.levels
 
     for column in nested:
         # Finer kinds of cell are nested in the classes too, but then the donors run across them.
@@ -249,16 +249,20 @@ def _refuse_donors(
         for column in (each for each in large if len(each.sizes) > 2):
             alike = pilot.resemblance(column.levels, within_classes=True)
             if alike.matters and alike.outcome_ratio <= _DWARFED:
-                as_batch = arg("batch_key", column.name)
-                raise _donors_error(column, f"If they are batches or cohorts, pass {as_batch}.")
+                raise InputError(
+                    f"{obs_column(column.name)} groups the rows as cohorts or donors do: the "
+                    "classes differ in another way in each group, so its rows are not independent.",
+                    f"If they are cohorts or batches, pass {arg('batch_key', column.name)}.",
+                    f"If they are donors, pass {arg('sample_key', column.name)}.",
+                    f"If they are neither, pass {arg('sample_key', False)}.",
+                )
 
 
-def _donors_error(column: _Column, *other_remedies: str) -> InputError:
+def _donors_error(column: _Column) -> InputError:
     return InputError(
         f"{obs_column(column.name)} groups the rows as donors do, so they are not independent. "
         "Counted as independent samples, they would make chance look like a finding.",
         f"Pass {arg('sample_key', column.name)} to keep each group whole.",
-        *other_remedies,
         f"If the rows are independent after all, pass {arg('sample_key', False)}.",
     )
 

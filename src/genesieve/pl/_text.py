@@ -29,7 +29,7 @@ def add_fonts(figure: FigureBase) -> None:
     """Let each text fall back on the fonts that have its characters."""
     texts = figure.findobj(Text)
     letters = {letter for text in texts for letter in text.get_text() if not letter.isascii()}
-    if extra := sorted({_font_for(letter) for letter in letters} - {None, _usual_font()}):
+    if extra := sorted({_font_for(letter) for letter in letters} - {"", _usual_font()}):
         for text in texts:
             text.set_fontfamily([*rcParams["font.family"], *extra])
 
@@ -39,11 +39,11 @@ def _usual_font() -> str:
 
 
 @cache
-def _font_for(letter: str) -> str | None:
-    """Name an installed font that has `letter`, the usual one if it does."""
+def _font_for(letter: str) -> str:
+    """Name an installed font that has `letter`, the usual one if it does; or else none."""
     usual = _usual_font()
     for font in sorted(font_manager.fontManager.ttflist, key=lambda each: each.name != usual):
         is_placeholder = font.name.startswith("Last Resort")
         if not is_placeholder and font_manager.get_font(font.fname).get_char_index(ord(letter)):
             return font.name
-    return None
+    return ""
