@@ -90,8 +90,8 @@ class Pilot:
         """Compare the rows that share a level, or with `within_classes` a level and a class.
 
         The latter asks whether the classes differ in another way at each level. A level of -1 is
-        unknown. What the levels `beside` explain does not count. Chance is judged by an F test whose degrees of freedom allow for the genes'
-        correlation (Box, 1954).
+        unknown. What the levels `beside` explain does not count. Chance is judged by an F test
+        whose degrees of freedom allow for the genes' correlation (Box, 1954).
         """
         design, known = self.design, levels >= 0
         groups, values = recoded(levels[known]), self._typical[known]
