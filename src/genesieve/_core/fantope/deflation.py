@@ -67,7 +67,7 @@ class Deflated(Gram):
 
     def map_tiles(self, visit: TileVisitor[R], error: float) -> Iterator[R]:
         """Visit the tiles of R."""
-        c = self.removed.T.astype(np.float32 if error else np.float64, order="C")
+        c: NDArray[Any] = self.removed.T.astype(np.float32 if error else np.float64, order="C")
 
         def deflate(tile: NDArray[Any], top: int, left: int) -> R:
             explained = c[top : top + tile.shape[0]] @ c[left : left + tile.shape[1]].T

@@ -9,6 +9,9 @@ from genesieve._core.types import Floats
 MIN_CELLS = 10
 """Genes that are detected in fewer samples are correlated by coincidence."""
 
+LEEWAY = 2
+"""By how much the `evidence` for k genes may exceed k in noise that is not Gaussian."""
+
 ORDINARY = 5
 """Standard deviations within which a value is not extreme."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from genesieve._core.fantope.loadings import components_of
-from genesieve._core.fantope.noise import Noise
+from genesieve._core.fantope.noise import LEEWAY, Noise
 from genesieve._core.fantope.working_set import CrowdedError, WorkingSetFit, solve
 from genesieve._core.matrix.gram import Gram
 from genesieve._core.matrix.graph import threshold
@@ -158,4 +158,5 @@ class PenaltyPath:
         middle = np.median(logs)
         spread = max(np.median(np.abs(logs - middle)), 1 / np.sqrt(self.noise.n_samples))
         stands_out = logs[genes].max() > middle + _STANDS_OUT * spread
-        return stands_out or self.noise.evidence(s, self.gram.outlier_share[genes]) > len(genes)
+        evidence = self.noise.evidence(s, self.gram.outlier_share[genes])
+        return stands_out or evidence > len(genes) + LEEWAY

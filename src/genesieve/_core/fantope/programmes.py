@@ -13,7 +13,7 @@ from scipy.linalg import eigh
 from genesieve._core import parallel
 from genesieve._core.fantope.deflation import Deflated
 from genesieve._core.fantope.extension import Thresholded, heaviest
-from genesieve._core.fantope.noise import Noise
+from genesieve._core.fantope.noise import LEEWAY, Noise
 from genesieve._core.fantope.working_set import CrowdedError, WarmStart, WorkingSetFit, solve
 from genesieve._core.lanczos import top_eigenpairs
 from genesieve._core.matrix.gram import Gram
@@ -177,7 +177,7 @@ def faint_graph(gram: Gram, noise: Noise, rng: np.random.Generator) -> Graph | N
     graph = threshold(gram, noise.faint_penalty * float(np.median(gram.diagonal)))
     genes, _ = _core(_local_optimum(gram, graph, graph.level, rng)[0])
     evidence = noise.evidence(gram.block(genes, genes), gram.outlier_share[genes])
-    return graph if _FEWEST_GENES <= len(genes) < evidence else None
+    return graph if _FEWEST_GENES <= len(genes) < evidence - LEEWAY else None
 
 
 def _local_optimum(

@@ -103,7 +103,7 @@ def find_modules(
     members = _members(gram, noise, kme, own, core, keep_cores=n_modules is not None)
     if not len(joined := np.flatnonzero(members.any(axis=1))):
         return []
-    part = np.ix_(joined, members.any(axis=0))
+    part = joined[:, None], np.flatnonzero(members.any(axis=0))
     weights, members, core = _weights(members, kme, own)[part], members[part], core[part]
     # A core may be genes that bridge two programmes, so rank again by the scores of all members.
     gram = gram_of(adjusted.select(columns=joined), moments.select(joined), scale=True)
