@@ -497,3 +497,45 @@ def test_a_panel_alone_whose_genes_all_rise_is_served_by_their_differences():
     new = tissue(effect=0.9, seed=1, **options)[:, gs.get.panel(trained)]
     with pytest.warns(UserWarning, match="ranked alone"):
         assert accuracy(new, trained, np.exp2) > 0.6
+
+
+def test_a_panel_alone_is_less_certain_on_another_platform(trained):
+    claimed, right = [], []
+    for seed in range(8):
+        new = tissue(90, seed=1, levels=LEVELS + np.random.default_rng(seed).normal(0, 2, 300))
+        new = new[:, gs.get.panel(trained)]
+        with warnings.catch_warnings(action="ignore"):
+            claimed.append(predicted(new, trained)[["TB", "healthy"]].max(axis=1).mean())
+            right.append(accuracy(new, trained))
+    assert np.mean(claimed) == pytest.approx(np.mean(right), abs=0.12)
+
+
+def test_rescaling_is_trained_within_batches():
+    adata, new = tissue(240, effect=1), tissue(600, effect=1, seed=1)
+    adata.obs["site"] = np.repeat(["a", "b"], 120)
+    adata.X[120:] += np.random.default_rng(0).normal(0, 3, 300)
+    gs.tl.ensemble_rfe(adata, "label", n_genes=10, batch_key="site")
+    sure = predicted(new, adata, rescale=True)[["TB", "healthy"]].max(axis=1)
+    claimed = sure.groupby(new.obs["label"]).mean().mean()
+    assert claimed == pytest.approx(accuracy(new, adata, rescale=True), abs=0.04)
+
+
+def test_references_are_steady_between_batches():
+    adata = tissue(levels=np.linspace(4, 12, 1000), n=90)
+    adata.obs["site"] = np.repeat(["a", "b"], 45)
+    adata.X[45:, 11::2] += np.random.default_rng(0).choice([-2, 2], 495)
+    adata.X[:, :10] += np.linspace(1, 7, 10)
+    gs.tl.ensemble_rfe(adata, "label", n_genes=10, batch_key="site")
+    assert np.sum(adata.var_names.get_indexer(gs.get.reference_genes(adata)) % 2) <= 4
+
+
+def test_unbalanced_probabilities_average_to_the_prevalence():
+    trained = gs.tl.ensemble_rfe(tissue(300, 0.3), "label", class_weight=None, copy=True)
+    assert predicted(tissue(300, 0.3, 1), trained)["TB"].mean() == pytest.approx(2 / 3, abs=0.05)
+
+
+def test_the_cut_off_moves_towards_the_class_that_spreads_less():
+    rng, classes = np.random.default_rng(0), np.arange(4000) % 2
+    x = (classes + rng.normal(size=4000) * np.where(classes, 0.6, 0.05))[:, None]
+    logits = Regression.of(Design(classes)).logits(x, None, x, ranks=True)
+    assert np.mean(logits.argmax(axis=1) == classes) > np.mean((x[:, 0] > 0.5) == classes) + 0.03
