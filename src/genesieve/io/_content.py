@@ -289,4 +289,5 @@ def _odd_names(names: list[str]) -> tuple[Bools, Bools]:
             in_place[i] = min(wrong) <= 4
             odd[i] = not in_place[i]
     ids = matches(rf"{words.GENE_IDS}|[a-z]?\d+", names)
-    return (odd | _rare(~ids, 0)) & ~ids, in_place
+    could_be_trait = ~ids & np.array([name[:1].isalnum() for name in names])
+    return (odd | _rare(~ids, 0)) & could_be_trait, in_place

@@ -80,7 +80,7 @@ class File:
         """Decode the content of a text file."""
         from charset_normalizer import from_bytes
 
-        match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        match = from_bytes(bytes(content), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
         if match is None or "\0" in (text := str(match)):
             remedy = "Save it as text (in Excel, 'CSV UTF-8') or as .xlsx."
             raise self.error("this is not text in UTF-8, UTF-16 or Windows-1252.", remedy)
