@@ -289,7 +289,7 @@ def summarise(title, rows):
 
 if __name__ == "__main__":
     parts = (cohorts, survival, numbers, two_classes, linear, class_pairs, many_classes, peers)
-    warnings.filterwarnings("ignore", "Outlying samples")
+    warnings.filterwarnings("ignore", "Outlying samples|The genes are not in|The reference genes")
     for part in parts:
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

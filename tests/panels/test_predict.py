@@ -499,25 +499,26 @@ def test_a_panel_alone_whose_genes_all_rise_is_served_by_their_differences():
         assert accuracy(new, trained, np.exp2) > 0.6
 
 
-def test_a_panel_alone_is_less_certain_on_another_platform(trained):
-    claimed, right = [], []
-    for seed in range(8):
-        new = tissue(90, seed=1, levels=LEVELS + np.random.default_rng(seed).normal(0, 2, 300))
+def test_a_panel_alone_is_less_certain_on_another_platform():
+    flat, claimed, right = np.full(300, 8.0), [], []
+    trained = gs.tl.ensemble_rfe(tissue(levels=flat), "label", n_genes=10, copy=True)
+    for seed in range(12):
+        new = tissue(90, seed=1, levels=flat + np.random.default_rng(seed).normal(0, 1.5, 300))
         new = new[:, gs.get.panel(trained)]
         with warnings.catch_warnings(action="ignore"):
             claimed.append(predicted(new, trained)[["TB", "healthy"]].max(axis=1).mean())
             right.append(accuracy(new, trained))
-    assert np.mean(claimed) == pytest.approx(np.mean(right), abs=0.12)
+    assert np.mean(claimed) == pytest.approx(np.mean(right), abs=0.06)
 
 
-def test_rescaling_is_trained_within_batches():
-    adata, new = tissue(240, effect=1), tissue(600, effect=1, seed=1)
-    adata.obs["site"] = np.repeat(["a", "b"], 120)
-    adata.X[120:] += np.random.default_rng(0).normal(0, 3, 300)
-    gs.tl.ensemble_rfe(adata, "label", n_genes=10, batch_key="site")
-    sure = predicted(new, adata, rescale=True)[["TB", "healthy"]].max(axis=1)
-    claimed = sure.groupby(new.obs["label"]).mean().mean()
-    assert claimed == pytest.approx(accuracy(new, adata, rescale=True), abs=0.04)
+def test_rescaled_calls_ignore_the_offsets_of_the_training_batches():
+    adata, new, tables = tissue(120), tissue(seed=1), []
+    adata.obs["site"] = np.repeat(["a", "b"], 60)
+    for _ in range(2):
+        trained = gs.tl.ensemble_rfe(adata, "label", n_genes=10, batch_key="site", copy=True)
+        tables.append(predicted(new, trained, rescale=True)["TB"])
+        adata.X[60:] += np.random.default_rng(0).normal(0, 3, 300)
+    np.testing.assert_allclose(*tables, atol=1e-6)
 
 
 def test_references_are_steady_between_batches():

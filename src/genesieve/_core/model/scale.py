@@ -123,7 +123,8 @@ def check_order(rule: SampleRule, values: Floats, measured: Bools) -> None:
 
 def _agreement(levels: Floats, profiles: Floats) -> float:
     """Return the largest rank correlation of the `levels` with any of the `profiles`."""
-    return float(np.corrcoef(np.vstack([levels, profiles]).argsort().argsort())[0, 1:].max())
+    orders = np.vstack([levels, profiles]).argsort().argsort()
+    return float(np.atleast_2d(np.corrcoef(orders))[0, 1:].max())
 
 
 def check_logs(rule: SampleRule, values: Floats, measured: Bools) -> None:
