@@ -53,9 +53,8 @@ def timed(tool, path, storage):
 
 def main():
     plan = {
-        10_000: ["memory"],
         100_000: ["memory", "backed", "Dask"],
-        1_000_000: ["backed", "Dask"],
+        1_000_000: ["backed"],
     }
     rows = []
     for n_cells, storages in plan.items():

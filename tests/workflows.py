@@ -75,7 +75,7 @@ def _assay(adata, n_jobs=None, **shared):
 def _validation(adata, n_jobs=None, **shared):
     _panel(adata, n_jobs=n_jobs, **shared)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some samples are in the training data")
+        warnings.filterwarnings("ignore", "Some samples are in the training|The genes are centred")
         gs.tl.validate(adata, adata, "label", n_jobs=n_jobs)
 
 

@@ -205,6 +205,7 @@ def test_logs_are_undone_or_refused():
 def test_a_stray_value_does_not_make_logs_pass_for_linear():
     adata, reference, _ = simulate()
     logged, cells = ad.AnnData(np.log2(adata.to_df())), cells_of(reference)
+    logged.X = np.array(logged.X)
     logged.X[2, 0] = 99
     with pytest.raises(ValueError, match="'s2' look linear"):
         gs.tl.proportions(logged, reference)
