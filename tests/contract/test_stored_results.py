@@ -38,6 +38,36 @@ def test_a_file_of_format_1_opens(workflow):
 
 
 @every_workflow
+def test_a_file_of_format_2_opens(workflow):
+    """The file holds the workflows' results on `example()`. It must never be written again."""
+    adata = ad.read_h5ad(Path(__file__).with_name("format_2.h5ad"))
+    other = "ensemble_rfe" if workflow is WORKFLOWS["assay"] else "design_panel"
+    del adata.uns[other]
+    for table in workflow.results(adata).values():
+        assert len(table)
+    assert_plots_draw(workflow, adata)
+
+
+def test_proportions_of_format_2_open():
+    adata = ad.read_h5ad(Path(__file__).with_name("format_2.h5ad"))
+    np.testing.assert_allclose(gs.get.proportions_df(adata).sum(axis=1), 1)
+    assert len(gs.get.proportion_intervals_df(adata))
+
+
+@pytest.mark.parametrize("release", [1, 2])
+@pytest.mark.parametrize("key", ["ensemble_rfe", "gene_modules"])
+@pytest.mark.filterwarnings("ignore:The genes are centred")
+def test_stored_models_still_score_samples(release, key):
+    trained, new = ad.read_h5ad(Path(__file__).with_name(f"format_{release}.h5ad")), example()
+    gs.tl.predict(new, trained, key=key)
+    if key == "gene_modules":
+        found, stored = (gs.get.module_scores_df(adata) for adata in (new, trained))
+        np.testing.assert_allclose(found, stored, atol=1e-6)
+    else:
+        assert np.mean(gs.get.predictions_df(new)["predicted"] == new.obs["label"]) > 0.8
+
+
+@every_workflow
 def test_a_second_run_leaves_nothing_stale(workflow):
     twice, once = example(1), example()
     workflow.run(twice)

@@ -54,6 +54,14 @@ def test_replicates_that_do_not_resemble_each_other_stop_only_a_test():
         read(adata)
 
 
+def test_donors_that_differ_in_a_few_genes_stop_a_selection():
+    rng = np.random.default_rng(0)
+    donor, x = np.arange(320) % 8, rng.normal(size=(320, 3000))
+    x[:, 1:9] += rng.normal(size=(8, 8))[donor]
+    with pytest.raises(ValueError, match="sample_key='who'"):
+        read(study(x, y=donor % 2, who=donor), strict=False)
+
+
 def test_donors_of_a_continuous_outcome():
     x, donor, _ = donors(n_donors=12, size=20)
     with pytest.raises(ValueError, match="sample_key='who'"):

@@ -237,7 +237,9 @@ def _refuse_donors(
         finer = design.outcome == "classes" and not column.splits_all and alike.ratio < _FAR_APART
         if alike.matters and not finer and not (crossed and alike.outcome_ratio > _DWARFED):
             raise _donors_error(column)
-        if strict and not alike.matters and design.outcome == "classes" and column.is_replication:
+        # Donors that differ in a few genes only put just those genes into the lead.
+        replicates = not alike.matters and design.outcome == "classes" and column.is_replication
+        if replicates and (strict or pilot.resemblance(column.levels, leading=True).matters):
             raise _donors_error(column)
     if of_cells:
         return

@@ -85,16 +85,24 @@ class Pilot:
         return matrix.columns[best.ravel()], which, self._standardised(best.ravel())
 
     def resemblance(
-        self, levels: Ints, *, within_classes: bool = False, beside: Ints | None = None
+        self,
+        levels: Ints,
+        *,
+        within_classes: bool = False,
+        beside: Ints | None = None,
+        leading: bool = False,
     ) -> Resemblance:
         """Compare the rows that share a level, or with `within_classes` a level and a class.
 
         The latter asks whether the classes differ in another way at each level. A level of -1 is
         unknown. What the levels `beside` explain does not count. Chance is judged by an F test
         whose degrees of freedom allow for the genes' correlation (Box, 1954).
+
+        It looks at typical genes or, if asked, at the `leading` ones.
         """
         design, known = self.design, levels >= 0
-        groups, values = recoded(levels[known]), self._typical[known]
+        groups = recoded(levels[known])
+        values = (self._leading[2] if leading else self._typical)[known]
         own = Design(recoded(design.classes[known]))
         given = [self._outcomes[known], design.basis[known]]
         if beside is not None:

@@ -65,7 +65,9 @@ def _make_writable(file: File, adata: ad.AnnData) -> None:
             frame.index.name = None
     try:
         with h5py.File(io.BytesIO(), "w") as trial:
-            parts = {str(k): frame[:100] for k, frame in enumerate(frames)} | {"uns": dict(adata.uns)}
+            parts = {str(k): frame[:100] for k, frame in enumerate(frames)} | {
+                "uns": dict(adata.uns)
+            }
             ad.io.write_elem(trial, "trial", parts)
     except Exception as error:  # its registry of writers has a private kind of its own
         problem = f"its annotations cannot be saved with the results ({error})."
