@@ -95,9 +95,8 @@ class _Column:
     def crosses(self, other: "_Column") -> bool:
         """Whether most groups of `other` have rows of several of this column's levels."""
         against = _Column(other.name, other.levels, None, self.levels + 1)
-        return (self.numbers is None or np.median(self.sizes) >= _MANY_ROWS) and bool(
-            np.mean(against.spread > 1) > 0.5
-        )
+        names_groups = self.numbers is None or np.median(self.sizes) >= _MANY_ROWS
+        return bool(names_groups and np.mean(against.spread > 1) > 0.5)
 
     def as_covariate(self) -> Floats | None:
         """Return it as it would be adjusted for, with NaN where it is missing; or `None`."""
