@@ -51,7 +51,8 @@ def fill(folder):
     for file, name in LISTS.items():
         content = datasets.marker_file(name).read_bytes()
         (folder / file).write_bytes(gzip.compress(content) if file.endswith(".gz") else content)
-    for kind, file in (("published", "published_markers"), ("range", "markers_range")):
+    for kind in ("published", "range", "refined"):
+        file = "markers_range" if kind == "range" else f"{kind}_markers"
         lists = pd.Series(datasets.brain_markers(kind), name="symbol").rename_axis("cell_type")
         lists.explode().to_csv(folder / "brain_markers" / f"markerpen_{file}.csv")
     datasets.retina_reference().to_csv(folder / "retina_reference.csv.gz")

@@ -81,7 +81,7 @@ def test_unknown_versions_are_refused():
     with pytest.raises(ValueError, match="12600 or 6033"):
         gs.datasets.prostate_singh(6000)
     with pytest.raises(ValueError, match="'published', 'range'"):
-        gs.datasets.brain_markers("refined")
+        gs.datasets.brain_markers("final")
 
 
 @pytest.fixture
@@ -145,7 +145,12 @@ def test_loaders_agree_with_files_that_were_filtered_and_rounded(local_copy, rea
 
 
 @pytest.mark.parametrize(
-    ("kind", "file"), [("published", "published_markers"), ("range", "markers_range")]
+    ("kind", "file"),
+    [
+        ("published", "published_markers"),
+        ("range", "markers_range"),
+        ("refined", "refined_markers"),
+    ],
 )
 def test_brain_markers_agree_with_separately_converted_files(local_copy, real_data, kind, file):
     table = pd.read_csv(real_data / "brain_markers" / f"markerpen_{file}.csv")

@@ -51,23 +51,27 @@ def rosmap() -> AnnData:
     )
 
 
-def brain_markers(kind: Literal["published", "range"] = "published") -> dict[str, list[str]]:
+def brain_markers(
+    kind: Literal["published", "range", "refined"] = "published",
+) -> dict[str, list[str]]:
     """Markers of five brain cell types, as compiled by Qiu et al. (2021).
 
     Parameters
     ----------
     kind
         ``"published"`` for the lists to refine; ``"range"`` for the wider lists, of about 1,000
-        genes each, within which that study searched.
+        genes each, within which that study searched; ``"refined"`` for its result.
 
     Returns
     -------
     Cell type to gene symbols, best first, spelled as in :func:`rosmap`.
     """
-    if _arguments.choice("kind", kind, ("published", "range")) == "published":
-        lists = read_r("published_markers.RData")["pub_markers"]
-    else:
-        lists = read_r("markers_range.RData")["markers_range"]
+    files = {
+        "published": "published_markers",
+        "range": "markers_range",
+        "refined": "refined_markers",
+    }
+    (lists,) = read_r(f"{files[_arguments.choice('kind', kind, files)]}.RData").values()
     symbols = _brain_symbols()
     return {
         str(cell_type): list(dict.fromkeys(renamed(genes, symbols)))
