@@ -133,7 +133,7 @@ def read_design(
     if groupby is not None:
         column = read_column(adata, "obs", groupby, "groupby")
         if event is not None or (numbers and _is_number(column, donors)):
-            values, events = _read_numbers(adata, groupby, event, groups, reference, used)
+            values, events = read_numbers(adata, groupby, event, groups, reference, used)
         else:
             classes, labels, baseline = _choose_classes(adata, groupby, groups, reference)
             used &= classes >= 0
@@ -246,7 +246,7 @@ def _is_number(column: pd.Series, donors: Labels | None) -> bool:
     return bool(decimal or (single and not numbered))
 
 
-def _read_numbers(
+def read_numbers(
     adata: AnnData, groupby: str, event: str | None, groups: Groups, reference: Any, used: Bools
 ) -> tuple[Floats, Floats | None]:
     """Return the outcome and the events. Takes the rows that lack either out of `used`."""

@@ -8,10 +8,12 @@ import pandas as pd
 from anndata import AnnData
 
 from genesieve import _anndata
+from genesieve._docs import shared_arguments
 
 _VERDICTS = ["trust", "trust_level", "closest", "refined", "note"]
 
 
+@shared_arguments
 def markers(adata: AnnData, *, key: str = "markerpen") -> dict[str, list[str]]:
     """Return each cell type's refined genes, most specific first.
 
@@ -19,8 +21,6 @@ def markers(adata: AnnData, *, key: str = "markerpen") -> dict[str, list[str]]:
     ----------
     adata
         An object on which :func:`~genesieve.tl.markerpen` has run.
-    key
-        Where its result is stored.
 
     Returns
     -------
@@ -33,6 +33,7 @@ def markers(adata: AnnData, *, key: str = "markerpen") -> dict[str, list[str]]:
     }
 
 
+@shared_arguments
 def markers_df(adata: AnnData, *, key: str = "markerpen") -> pd.DataFrame:
     """Account for every prior gene and every added gene.
 
@@ -40,8 +41,6 @@ def markers_df(adata: AnnData, *, key: str = "markerpen") -> pd.DataFrame:
     ----------
     adata
         An object on which :func:`~genesieve.tl.markerpen` has run.
-    key
-        Where its result is stored.
 
     Returns
     -------
@@ -68,6 +67,7 @@ def markers_df(adata: AnnData, *, key: str = "markerpen") -> pd.DataFrame:
     return _anndata.read_result(adata, key, "markerpen")["genes"].reset_index(drop=True)
 
 
+@shared_arguments
 def abundance_df(adata: AnnData, *, key: str = "abundance") -> pd.DataFrame:
     """Return the relative scores: mean z-scores, which are not proportions.
 
@@ -75,8 +75,6 @@ def abundance_df(adata: AnnData, *, key: str = "abundance") -> pd.DataFrame:
     ----------
     adata
         An object on which :func:`~genesieve.tl.abundance` has run.
-    key
-        Where its result is stored.
 
     Returns
     -------
@@ -85,6 +83,7 @@ def abundance_df(adata: AnnData, *, key: str = "abundance") -> pd.DataFrame:
     return _by_type(adata, key, "abundance")
 
 
+@shared_arguments
 def proportions_df(adata: AnnData, *, key: str = "proportions") -> pd.DataFrame:
     """Return the estimated cell composition of each sample.
 
@@ -92,8 +91,6 @@ def proportions_df(adata: AnnData, *, key: str = "proportions") -> pd.DataFrame:
     ----------
     adata
         An object on which :func:`~genesieve.tl.proportions` has run.
-    key
-        Where its result is stored.
 
     Returns
     -------
@@ -102,6 +99,7 @@ def proportions_df(adata: AnnData, *, key: str = "proportions") -> pd.DataFrame:
     return _by_type(adata, key, "proportions")
 
 
+@shared_arguments
 def proportion_intervals_df(adata: AnnData, *, key: str = "proportions") -> pd.DataFrame:
     """Return each estimated proportion with its interval.
 
@@ -109,8 +107,6 @@ def proportion_intervals_df(adata: AnnData, *, key: str = "proportions") -> pd.D
     ----------
     adata
         An object on which :func:`~genesieve.tl.proportions` has run.
-    key
-        Where its result is stored.
 
     Returns
     -------

@@ -95,3 +95,9 @@ def _sweep(times: Ints, places: Ints, weights: Floats) -> tuple[Floats, Floats]:
             lower[i] += tree[node]
             node -= node & -node
     return lower, passed
+
+
+def interval_columns(measure: str, interval: tuple[float, float, float]) -> dict[str, float]:
+    """Name an estimate and its two bounds as the columns of a table."""
+    names = measure, f"{measure}_low", f"{measure}_high"
+    return dict(zip(names, map(float, interval), strict=True))

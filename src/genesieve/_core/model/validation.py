@@ -13,7 +13,12 @@ from scipy.optimize import brentq
 from scipy.special import chdtrc, expit, logit, ndtri, stdtrit
 
 from genesieve._core.design import recoded
-from genesieve._core.model.metrics import concordance_by_row, confusion, weight_below
+from genesieve._core.model.metrics import (
+    concordance_by_row,
+    confusion,
+    interval_columns,
+    weight_below,
+)
 from genesieve._core.model.panel import NO_CALL, probabilities
 from genesieve._core.types import Bools, Floats, Ints
 
@@ -64,11 +69,13 @@ class ClassTrial:
             "n": int(own.sum()),
             "n_donors": len(np.unique(self.donors[own])),
             "no_call": int(np.sum(self.calls[own] == NO_CALL)),
-            **_named("recall", _share(said[own], w[own], self.donors[own])),
-            **_named(
+            **interval_columns("recall", _share(said[own], w[own], self.donors[own])),
+            **interval_columns(
                 "auc", _auc(called.truth == k, called._ranking(k), called.weights, called.donors)
             ),
-            **_named("specificity", _share((rest & ~said)[~own], w[~own], self.donors[~own])),
+            **interval_columns(
+                "specificity", _share((rest & ~said)[~own], w[~own], self.donors[~own])
+            ),
             "precision": w[said & own].sum() / w[said].sum() if said.any() else np.nan,
         }
 
@@ -151,7 +158,7 @@ class ScoreTrial:
             influence = 2 * np.bincount(donors, right - share * pairs) / pairs.sum()
             leading = n_donors if self.events is None else len(np.unique(donors[self.events]))
             interval = _rank_interval(share, influence, (leading + 1) // 2, (n_donors + 1) // 2)
-        figures = {"n": len(w), "n_donors": n_donors, **_named("concordance", interval)}
+        figures = {"n": len(w), "n_donors": n_donors, **interval_columns("concordance", interval)}
         if self.events is not None:
             return figures | {"n_events": int(self.events.sum()), "p_value": self._log_rank()}
         errors, both = self.scores - self.values, np.array([self.scores, self.values])
@@ -199,10 +206,6 @@ class ScoreTrial:
         return (
             float(chdtrc(1, np.sum(d_high - d * share) ** 2 / variance)) if variance > 0 else np.nan
         )
-
-
-def _named(name: str, interval: tuple[float, float, float]) -> dict[str, float]:
-    return dict(zip([name, f"{name}_low", f"{name}_high"], map(float, interval), strict=True))
 
 
 def _share(hits: Bools, weights: Floats, donors: Ints) -> tuple[float, float, float]:

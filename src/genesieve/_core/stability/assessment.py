@@ -9,6 +9,7 @@ import numpy as np
 
 from genesieve._core import parallel
 from genesieve._core.model import metrics
+from genesieve._core.model.metrics import interval_columns
 from genesieve._core.stability import statistics
 from genesieve._core.stability.experiment import Experiment, Kind, Tested, Trial
 from genesieve._core.stability.selectors import GeneList
@@ -65,7 +66,7 @@ class Assessment:
                 row: Row = {"selector": name, "n_genes": size}
                 for test in across:
                     row |= test.accuracy(name, k)
-                row |= _named("kuncheva", index.interval(within.panels(name, k)))
+                row |= interval_columns("kuncheva", index.interval(within.panels(name, k)))
                 row |= within.accuracy(name, k)
                 row["kuncheva_shuffled"] = index.in_pairs(null.panels(name, k))
                 row["kuncheva_halves"] = index.in_pairs(halves.panels(name, k))
@@ -112,7 +113,7 @@ class Assessment:
             for c, count in enumerate(self.experiment.design.counts):
                 row = labels | {"group": names[c], "n": count}
                 row |= {f"recall{test.suffix}": shares[0][c, c] for test in across}
-                row |= _named("recall", within.interval(rates[:, c], within.worth[c]))
+                row |= interval_columns("recall", within.interval(rates[:, c], within.worth[c]))
                 yield row | {"confused_with": names[wrong[c].argmax()] if wrong[c].any() else ""}
 
     def confusions(self, names: Sequence[str]) -> Iterator[Row]:
@@ -180,7 +181,9 @@ class _Test:
         worth = len(tested) ** 2 / (1 / tested).sum() if len(tested) else 0.0
         row: Row = {}
         for measure in self.measures:
-            row |= _named(measure + self.suffix, self.interval(self.rates(measure, name, k), worth))
+            row |= interval_columns(
+                measure + self.suffix, self.interval(self.rates(measure, name, k), worth)
+            )
         return row
 
     def interval(self, rates: Floats, worth: float) -> tuple[float, float, float]:
@@ -235,7 +238,3 @@ class _Test:
 
     def _calls(self, name: str, k: int) -> Ints:
         return np.concatenate([own[name].calls[k] for own in self.results])
-
-
-def _named(measure: str, interval: tuple[float, float, float]) -> Row:
-    return dict(zip((measure, f"{measure}_low", f"{measure}_high"), interval, strict=True))
